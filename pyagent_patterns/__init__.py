@@ -1,0 +1,1 @@
+"""Make a model's output meet a bar: draft, judge, revise."""

@@ -1,0 +1,1 @@
+"""One model call: messages, adapters, retries, prices and token counts."""

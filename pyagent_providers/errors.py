@@ -1,0 +1,75 @@
+"""The base of all our errors, and the ways in which a model call fails."""
+
+from typing import Any
+
+
+class PyAgentError(Exception):
+    """The base of every error of ours.
+
+    One that ended a run has that run's `result`, with what was spent and any draft.
+    """
+
+    result: Any = None
+    unconfirmed: float = 0.0
+    """US dollars that the failed step may have cost without an answer to show for it."""
+
+    @property
+    def cost_estimate(self) -> float:
+        """US dollars that the run spent before this error."""
+        return 0.0 if self.result is None else float(self.result.cost_estimate)
+
+    @property
+    def draft(self) -> str | None:
+        """The text that was paid for and not yet judged, if there is one."""
+        return None if self.result is None else self.result.output or None
+
+
+class ConfigError(PyAgentError, ValueError):
+    """A setting, argument or input file is wrong."""
+
+
+class UnknownPrice(ConfigError):
+    """A cap cannot hold, because a model has no known price."""
+
+
+class ProviderError(PyAgentError):
+    """A model call failed."""
+
+    retryable = False
+
+    def __init__(
+        self, message: str, *, status: int | None = None, retry_after: float | None = None, maybe_billed: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        self.maybe_billed = maybe_billed
+        """Whether the request was sent and its answer lost, so that the vendor may charge for it."""
+
+
+class AuthError(ProviderError):
+    """The API key is missing, wrong or not allowed to do this."""
+
+
+class QuotaExhausted(ProviderError):
+    """The account has no credit left."""
+
+
+class ModelNotFound(ProviderError):
+    """The model is unknown to the server, or retired."""
+
+
+class PromptTooLong(ProviderError):
+    """The prompt does not fit the model's context."""
+
+
+class RateLimited(ProviderError):
+    """The vendor asks us to slow down."""
+
+    retryable = True
+
+
+class ProviderUnavailable(ProviderError):
+    """The server is down, overloaded or too slow, or its answer was broken."""
+
+    retryable = True

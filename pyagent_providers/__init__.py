@@ -1,1 +1,38 @@
 """One model call: messages, adapters, retries, prices and token counts."""
+
+from pyagent_providers.errors import (
+    AuthError,
+    ConfigError,
+    ModelNotFound,
+    PromptTooLong,
+    ProviderError,
+    ProviderUnavailable,
+    PyAgentError,
+    QuotaExhausted,
+    RateLimited,
+    UnknownPrice,
+)
+from pyagent_providers.messages import Message, Reply, Request, ToolCall, ToolSpec, Usage
+from pyagent_providers.prices import Price
+from pyagent_providers.protocol import LLM
+
+__all__ = [
+    "LLM",
+    "AuthError",
+    "ConfigError",
+    "Message",
+    "ModelNotFound",
+    "Price",
+    "PromptTooLong",
+    "ProviderError",
+    "ProviderUnavailable",
+    "PyAgentError",
+    "QuotaExhausted",
+    "RateLimited",
+    "Reply",
+    "Request",
+    "ToolCall",
+    "ToolSpec",
+    "UnknownPrice",
+    "Usage",
+]

@@ -38,13 +38,21 @@ class ProviderError(PyAgentError):
     retryable = False
 
     def __init__(
-        self, message: str, *, status: int | None = None, retry_after: float | None = None, maybe_billed: bool = False
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+        retry_limit: int | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
         self.maybe_billed = maybe_billed
         """Whether the request was sent and its answer lost, so that the vendor may charge for it."""
+        self.retry_limit = retry_limit
+        """Fewer retries than the default, for a failure that seldom passes or is slow to find out."""
 
 
 class AuthError(ProviderError):

@@ -1,0 +1,63 @@
+"""What our own models have in common, beyond the protocol."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from pyagent_providers.errors import ConfigError
+from pyagent_providers.messages import Reply, Request
+from pyagent_providers.prices import Price, Terms
+
+DEFAULT_TOKEN_LIMIT = 8192
+_LIMITED_TO_4096 = re.compile(
+    r"gpt-3\.?5|gpt-4(?:$|-\d|-turbo|-vision)|gpt-4o-2024-05-13|claude-(?:2|instant|3-(?:haiku|sonnet|opus))"
+)
+
+
+def default_token_limit(model: str) -> int:
+    return 4096 if _LIMITED_TO_4096.search(model) else DEFAULT_TOKEN_LIMIT
+
+
+def check_count(name: str, value: object, *, least: int) -> None:
+    if value is not None and (not isinstance(value, int) or isinstance(value, bool) or value < least):
+        raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+class Adapter(ABC):
+    """A model that can be checked before a run, and that says what decides its answers and its bill."""
+
+    provider: str
+
+    def __init__(self, model: str, *, max_tokens: int | None, max_retries: int | None, price: Price | None) -> None:
+        if not isinstance(model, str) or not model.strip():
+            raise ConfigError(f"{type(self).__name__} needs a model's name, not {model!r}.")
+        if price is not None and not isinstance(price, Price):
+            raise ConfigError(f"price must be a Price(input=..., output=...), not {price!r}.")
+        check_count("max_tokens", max_tokens, least=1)
+        check_count("max_retries", max_retries, least=0)
+        self.model = model
+        self.max_tokens = max_tokens
+        self.max_retries = max_retries
+        self.price = price
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply:
+        """Make one attempt."""
+
+    @abstractmethod
+    async def prepare(self) -> None:
+        """Load what a call needs, and raise what would make every call fail."""
+
+    @abstractmethod
+    def sampling(self) -> Mapping[str, Any]:
+        """The settings that decide the answers, besides the model and its token limit."""
+
+    def terms(self) -> Terms:
+        """What the requests ask for that changes the price."""
+        return Terms()

@@ -1,0 +1,85 @@
+"""Fake models for your own tests. They need no network, count four bytes to a token, and are free unless priced."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+
+from pyagent_providers.errors import ConfigError
+from pyagent_providers.messages import Reply, Request, Usage
+from pyagent_providers.prices import FREE, Price
+from pyagent_providers.tokens import reply_texts, request_texts, rough_count
+
+__all__ = ["FunctionLLM", "ScriptedLLM"]
+
+
+class FunctionLLM:
+    """Answers with what a sync or async function of the request returns. `requests` keeps what was asked.
+
+    With `price=None` it is priced like a real model: by a reply's own `cost`, or by its name.
+    """
+
+    provider = "fake"
+
+    def __init__(
+        self,
+        function: Callable[[Request], str | Reply | Awaitable[str | Reply]],
+        *,
+        model: str = "scripted",
+        price: Price | None = FREE,
+        max_tokens: int | None = None,
+        max_retries: int | None = 0,
+    ) -> None:
+        self._function = function
+        self.model = model
+        self.price = price
+        self.max_tokens = max_tokens
+        self.max_retries = max_retries
+        self.requests: list[Request] = []
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(model={self.model!r})"
+
+    async def complete(self, request: Request) -> Reply:
+        self.requests.append(request)
+        answer = self._function(request)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        reply = Reply(answer) if isinstance(answer, str) else answer
+        if not isinstance(reply, Reply):
+            raise ConfigError(f"A fake model's answer must be a str or a Reply, not {reply!r}.")
+        usage = reply.usage or Usage(rough_count(request_texts(request)), rough_count(reply_texts(reply)))
+        limit = request.max_tokens or self.max_tokens
+        if limit is not None and usage.output_tokens > limit:
+            text = reply.text.encode("utf-8", "replace")[: 4 * limit].decode("utf-8", "ignore")
+            reply = replace(reply, text=text, tool_calls=(), finish_reason="length")
+            usage = replace(usage, output_tokens=limit, reasoning_tokens=min(usage.reasoning_tokens, limit))
+        elif reply.tool_calls and reply.finish_reason == "stop":
+            reply = replace(reply, finish_reason="tool_calls")
+        return replace(reply, usage=usage, model=reply.model or self.model)
+
+
+class ScriptedLLM(FunctionLLM):
+    """Gives its replies in order, and raises those that are exceptions."""
+
+    def __init__(
+        self,
+        replies: Iterable[str | Reply | BaseException],
+        *,
+        model: str = "scripted",
+        price: Price | None = FREE,
+        max_tokens: int | None = None,
+        max_retries: int | None = 0,
+    ) -> None:
+        if isinstance(replies, str):
+            raise ConfigError(f"ScriptedLLM takes a list of replies. Write [{replies!r}].")
+        super().__init__(self._next, model=model, price=price, max_tokens=max_tokens, max_retries=max_retries)
+        self._replies = iter(replies)
+
+    def _next(self, request: Request) -> str | Reply:
+        reply = next(self._replies, None)
+        if reply is None:
+            # Not one of our errors, which a loop would turn into a result that a test might overlook.
+            raise AssertionError(f"{self!r} has no reply left for call {len(self.requests)}.")
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply

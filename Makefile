@@ -1,0 +1,56 @@
+# Each target builds what it needs in .venv, from Python 3.11 or newer. Choose one with `make test PYTHON=python3.13`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# uv installs in seconds what takes pip minutes.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: help demo test lint real soak bench pins
+
+help:
+	@echo "make demo    refine a task with a small local model; needs no API key"
+	@echo "make test    lint, type-check and run the tests"
+	@echo "make real    install real servers and a model, and run the tests on them; needs micromamba, npm and apt"
+	@echo "make soak    run the long fault tests"
+	@echo "make bench   run the benchmarks"
+	@echo "make pins    refresh requirements-dev.txt"
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+real: $(VENV)/.dev
+	$(BIN)/python -m tests.support.parts
+	$(BIN)/pytest -m real
+
+soak: $(VENV)/.dev
+	$(BIN)/pytest -m soak
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+# Run this after changing pyproject.toml or requirements-dev.in. `make pins UPGRADE=--upgrade` takes newer releases.
+pins: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml requirements-dev.in --all-extras --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command "make pins" $(UPGRADE) -o requirements-dev.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.13")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt uv
+
+$(VENV)/.demo: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(INSTALL) -c requirements-dev.txt -e ".[local]"
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(INSTALL) -r requirements-dev.txt -e .
+	@touch $@

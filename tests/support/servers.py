@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -172,10 +173,13 @@ def otlp_receiver():
     with tempfile.TemporaryDirectory() as folder:
         tmux = [parts.path("tmux"), "-u", "-f", os.devnull, "-S", Path(folder, "tmux")]
         receiver = OtlpReceiver({"http/protobuf": f"http://127.0.0.1:{http}", "grpc": f"http://127.0.0.1:{grpc}"}, tmux)
-        # -D keeps tmux in the foreground, as our child. When it ends, it hangs up on otel-tui.
+        # -D keeps tmux in the foreground, as our child.
         with serving([*tmux, "-D"], ready=Path(folder, "tmux").exists):
-            receiver.tmux(
-                "new-session", "-d", "-x", "240", "-y", "60", *map(str, command), "--disable-internal-metrics"
-            )
-            wait_for(lambda: listening(http) and listening(grpc), "otel-tui to start")
-            yield receiver
+            window = ["new-session", "-d", "-x", "240", "-y", "60", "-P", "-F", "#{pane_pid}"]
+            pid = int(receiver.tmux(*window, *map(str, command), "--disable-internal-metrics"))
+            try:
+                wait_for(lambda: listening(http) and listening(grpc), "otel-tui to start")
+                yield receiver
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)  # It outlives its terminal.

@@ -1,0 +1,157 @@
+"""What a check is, and what its answer means."""
+
+import dis
+import functools
+import hashlib
+import inspect
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pyagent_patterns.runtime.threads import call_function
+from pyagent_providers.errors import ConfigError, PyAgentError
+
+
+class CheckCrashed(PyAgentError):
+    """A check raised an error or gave no clear answer, so the draft is neither passed nor rejected."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A named function of the draft's text, sync or async. It returns True to pass, and False or a reason to reject."""
+
+    name: str
+    function: Callable[[str], Any]
+    settings: str = ""
+    """Reads the same in every process, and is stored, so that a changed check is noticed on resume."""
+    quick: bool = False
+    """Whether the function is safe to run on the event loop."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise ConfigError(f"A check's name must be some text, not {self.name!r}.")
+        if not callable(self.function):
+            raise ConfigError(f'The function of check "{self.name}" cannot be called: {self.function!r}.')
+
+    def __call__(self, draft: str) -> Any:
+        return self.function(draft)
+
+
+def as_check(function: Any) -> Check:
+    """Any function of the draft as a `Check`."""
+    if isinstance(function, Check):
+        return function
+    if not callable(function):
+        raise ConfigError(f"checks takes functions of the draft, such as checks.max_words(50), not {function!r}.")
+    inner = _innermost(function)
+    name = getattr(inner, "__name__", type(inner).__name__).replace("<lambda>", "check")
+    if inspect.isfunction(function) and function.__annotations__.get("return") in (Check, "Check"):
+        raise ConfigError(f"{name} makes a check and is not one itself. Call it: {name}(...).")
+    try:
+        inspect.signature(function).bind("draft")
+    except TypeError as error:
+        raise ConfigError(f'The check "{name}" must take the draft as its one argument: {error}.') from None
+    except ValueError:
+        pass  # Some functions written in C have no signature.
+    settings = ""
+    if isinstance(function, functools.partial):
+        given = [*map(_stable, function.args), *(f"{k}={_stable(v)}" for k, v in sorted(function.keywords.items()))]
+        settings = ", ".join(given)
+    return Check(name, function, settings)
+
+
+async def run_check(check: Check, draft: str) -> str | None:
+    """Why the check rejects the draft, or None if it passes."""
+    try:
+        answer = check.function(draft) if check.quick else await call_function(check.function, draft)
+        if inspect.isawaitable(answer):
+            answer = await answer
+    except CheckCrashed:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CheckCrashed(
+            f'The check "{check.name}" raised {type(error).__name__}: {error}. '
+            "To reject a draft, return False or the reason."
+        ) from error
+    return _reason(check, answer)
+
+
+def _reason(check: Check, answer: Any) -> str | None:
+    flag, reason = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+    if _is_bool(flag) and isinstance(reason, str | None):
+        return None if flag else (reason or "").strip() or f'The draft fails the check "{check.name}".'
+    if isinstance(answer, str) and answer.strip():
+        return answer.strip()
+    if answer is None and _passes_with_none(check.function):
+        return None
+    shown = repr(answer) if answer is None or isinstance(answer, str) else f"a value of type {type(answer).__name__}"
+    raise CheckCrashed(
+        f'The check "{check.name}" returned {shown}, which could mean pass or fail. Return True to pass, and False or '
+        "the reason to reject; wrap a result such as that of re.search in bool()."
+    )
+
+
+def _is_bool(value: Any) -> bool:
+    kind = type(value)
+    return kind is bool or (kind.__module__ == "numpy" and kind.__name__ in ("bool", "bool_"))
+
+
+def _passes_with_none(function: Any) -> bool:
+    """Whether None is this function's way to say "no complaint".
+
+    It is in `if too_long: return "Shorten it."`. But None means failure in `return re.search(...)` and in
+    `if fine: return True`, and only the function's annotation or its code can tell these apart.
+    """
+    inner = _innermost(function)
+    inner = inner if inspect.isroutine(inner) else type(inner).__call__
+    declared = str(getattr(inner, "__annotations__", {}).get("return", ""))
+    if "bool" in declared or "Match" in declared:
+        return False
+    if "str" in declared and ("None" in declared or "Optional" in declared):
+        return True
+    if not hasattr(inner, "__code__"):
+        return False
+    literals = [
+        step.argval
+        for step, following in itertools.pairwise([*dis.get_instructions(inner), None])
+        if step is not None
+        and (
+            step.opname == "RETURN_CONST"
+            or (step.opname == "LOAD_CONST" and following and following.opname in ("RETURN_VALUE", "JUMP_FORWARD"))
+        )
+    ]
+    return any(value is None for value in literals) and not any(value is True for value in literals)
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, functools.partial | Check):
+        function = function.func if isinstance(function, functools.partial) else function.function
+    return inspect.unwrap(function)
+
+
+def _stable(value: Any) -> str:
+    """Describes an argument without a memory address or a set's order, and without text, which may be a key."""
+    if isinstance(value, str):
+        return digest(value.encode(errors="replace"))
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        parts = [_stable(item) for item in (value.items() if isinstance(value, dict) else value)]
+        return f"[{', '.join(parts if isinstance(value, list | tuple) else sorted(parts))}]"
+    return repr(value) if isinstance(value, int | float | None) else type(value).__name__
+
+
+def digest(content: bytes) -> str:
+    """A short stand-in, in `settings`, for what is too long or too private to store."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def whole_number(check: str, setting: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+        raise ConfigError(f"{check}: {setting} must be a whole number of 1 or more, not {value!r}.")
+    return value
+
+
+def require_flags(check: str, **flags: Any) -> None:
+    for setting, value in flags.items():
+        if not isinstance(value, bool):
+            raise ConfigError(f"{check}: {setting} must be true or false, not {value!r}.")

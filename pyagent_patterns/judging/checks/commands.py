@@ -1,0 +1,221 @@
+"""A check that runs the user's command, such as their tests, on the draft. It is no sandbox."""
+
+import asyncio
+import contextlib
+import math
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pyagent_patterns.judging.checks.base import Check, CheckCrashed, digest, whole_number
+from pyagent_patterns.judging.checks.fences import NotOneBlock, code_in
+from pyagent_patterns.runtime.threads import call_function
+from pyagent_providers.errors import ConfigError
+
+FLOOD_BYTES = 10_000_000
+
+# A list of what to keep, since a secret can have any name.
+_INHERITED = (
+    *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "VIRTUAL_ENV", "LD_LIBRARY_PATH"),
+    *("JAVA_HOME", "GOROOT", "RUSTUP_HOME", "SYSTEMROOT", "PATHEXT", "COMSPEC"),
+)
+_CACHES = ("__pycache__", ".pytest_cache")
+_CONTROL_CODES = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+_Path = str | os.PathLike[str]
+
+
+def command(
+    argv: Sequence[_Path],
+    *,
+    filename: str = "draft.py",
+    timeout: float = 60,
+    files: Sequence[_Path] = (),
+    env: Mapping[str, str] | None = None,
+    max_output: int = 4000,
+) -> Check:
+    """Rejects a draft on which the command exits with anything but 0; its output is then the feedback.
+
+    The command runs in a new temporary folder that holds the draft as `filename`, and a copy of each file or folder in
+    `files`. `{file}` in `argv` stands for the draft's path. The draft's code runs with all of the user's rights.
+    """
+    arguments = _arguments(argv)
+    if not isinstance(filename, str) or not re.fullmatch(r"(?!\.+$)[^/\\:\x00]{1,200}", filename):
+        raise ConfigError(f'command: filename must be a name without a folder, such as "draft.py", not {filename!r}.')
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise ConfigError(f"command: timeout must be a number of seconds above 0, not {timeout!r}.")
+    whole_number("command", "max_output", max_output)
+    sources = _sources(files, filename)
+    extra = _variables(env)
+
+    async def check(draft: str) -> str | None:
+        try:
+            code = code_in(draft, allow_prose=True)
+        except NotOneBlock as error:
+            return str(error)
+        with tempfile.TemporaryDirectory(prefix="pyagent-check-", ignore_cleanup_errors=True) as name:
+            folder = Path(name).resolve()
+            await _fill(folder, sources, filename, code)
+            filled = [argument.replace("{file}", str(folder / filename)) for argument in arguments]
+            fault, output = await _run(filled, folder, extra, timeout, max_output)
+        if fault is None:
+            return None
+        # The folder's random name would make equal failures read differently.
+        output = output.replace(f"{folder}{os.sep}", "").replace(str(folder), ".")
+        return f"The test command {fault}." + (f" Its output:\n{output}" if output else "")
+
+    given = repr([list(map(os.fspath, argv)), sorted(extra.items()), _contents(sources)])
+    return Check("command", check, f"{filename=}, {timeout=}, inputs={digest(given.encode(errors='replace'))}")
+
+
+def _arguments(argv: Sequence[_Path]) -> list[str]:
+    if not (isinstance(argv, list | tuple) and argv and all(isinstance(part, str | os.PathLike) for part in argv)):
+        raise ConfigError('command: argv must be a list of strings, such as ["python", "{file}"]. No shell is used.')
+    arguments = [os.fspath(part) for part in argv]
+    if not arguments[0] or any("\0" in argument for argument in arguments):
+        raise ConfigError("command: argv must start with a program, and hold no NUL character.")
+    # The command starts in another folder. Links are not followed, or a virtual environment's python would lose it.
+    if os.sep in arguments[0] and os.path.isfile(arguments[0]):
+        arguments[0] = os.path.abspath(arguments[0])
+    return arguments
+
+
+def _sources(files: Sequence[_Path], filename: str) -> list[Path]:
+    if not (isinstance(files, list | tuple) and all(isinstance(file, str | os.PathLike) for file in files)):
+        raise ConfigError(f'command: files must be a list of paths, such as ["test_draft.py"], not {files!r}.')
+    sources = [Path(os.path.abspath(file)) for file in files]
+    names = [filename]
+    for source in sources:
+        if not os.path.exists(source):
+            raise ConfigError(f"command: files names {source}, which does not exist.")
+        if source.name in names:
+            raise ConfigError(f'command: files and filename would put "{source.name}" in the folder twice.')
+        names.append(source.name)
+    return sources
+
+
+def _variables(env: Mapping[str, str] | None) -> dict[str, str]:
+    if env is None:
+        return {}
+    if not isinstance(env, Mapping) or not all(isinstance(part, str) for pair in env.items() for part in pair):
+        raise ConfigError("command: env must map the names of variables to strings.")
+    return dict(env)
+
+
+def _contents(sources: list[Path]) -> list[tuple[str, str]]:
+    try:
+        return [
+            (path.relative_to(source.parent).as_posix(), digest(path.read_bytes()))
+            for source in sources
+            for path in (sorted(source.rglob("*")) if source.is_dir() else [source])
+            if path.is_file() and set(path.relative_to(source.parent).parts).isdisjoint(_CACHES)
+        ]
+    except OSError as error:
+        raise ConfigError(f"command: files names something that cannot be read: {error}.") from None
+
+
+async def _fill(folder: Path, sources: list[Path], filename: str, code: str) -> None:
+    def copy() -> None:
+        for source in sources:
+            if source.is_dir():
+                shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns(*_CACHES))
+            else:
+                shutil.copy(source, folder / source.name)
+        (folder / filename).write_text(code, encoding="utf-8", errors="replace")
+
+    copying = asyncio.ensure_future(call_function(copy))
+    try:
+        await asyncio.shield(copying)
+    finally:
+        await asyncio.wait([copying])  # A thread that went on copying after a cancellation would bring the folder back.
+
+
+class _Output(asyncio.SubprocessProtocol):
+    """Keeps the start and the end of a process's output, where test runners put what matters."""
+
+    def __init__(self, limit: int) -> None:
+        self.head, self.tail, self.size, self.limit = b"", b"", 0, limit
+        self.over, self.exited, self.drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.size += len(data)
+        room = self.limit // 3 - len(self.head)
+        self.head += data[:room]
+        self.tail = (self.tail + data[room:])[self.limit // 3 - self.limit :]
+        if self.size > FLOOD_BYTES:
+            self.over.set()
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+        self.over.set()
+
+    def text(self) -> str:
+        gap = f"\n[{self.size - self.limit} bytes left out]\n".encode() if self.size > self.limit else b""
+        return _CONTROL_CODES.sub("", (self.head + gap + self.tail).decode(errors="replace")).strip()
+
+
+async def _run(
+    argv: list[str], folder: Path, extra: dict[str, str], timeout: float, max_output: int
+) -> tuple[str | None, str]:
+    """What went wrong, if anything, and the output."""
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), str(folder))
+    environment |= {"NO_COLOR": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONPATH": str(folder), **extra}
+    output = _Output(max_output)
+    starting = asyncio.ensure_future(
+        asyncio.get_running_loop().subprocess_exec(
+            lambda: output,
+            *argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
+        )
+    )
+    try:
+        # Shielded, because asyncio would end only the process itself if cancelled while it starts.
+        transport, _ = await asyncio.shield(starting)
+        in_time = await _wait(output.over, timeout)
+    except OSError as error:
+        raise CheckCrashed(f'The command "{argv[0]}" cannot start: {error.strerror}. Check argv and PATH.') from error
+    finally:
+        await asyncio.wait([starting])
+        if not starting.cancelled() and starting.exception() is None:
+            await _end(starting.result()[0], output)
+    status = transport.get_returncode()
+    if not in_time:
+        return f"did not finish within {timeout:g} s. Look for an endless loop or slow code", output.text()
+    if output.size > FLOOD_BYTES:
+        return f"printed more than {FLOOD_BYTES:,} bytes and was stopped", output.text()
+    return None if status == 0 else f"failed with exit code {status}", output.text()
+
+
+async def _end(transport: asyncio.SubprocessTransport, output: _Output) -> None:
+    """Ends the whole process group, also after a clean exit, which can leave children behind."""
+    try:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if hasattr(os, "killpg"):
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+            else:
+                transport.kill()
+        await _wait(output.exited, 5)
+        await _wait(output.drained, 1)  # A child that left the group may hold the pipe open for ever.
+    finally:
+        transport.close()
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

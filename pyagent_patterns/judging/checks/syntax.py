@@ -1,0 +1,144 @@
+"""Checks that a draft is well-formed JSON or Python."""
+
+import itertools
+import json
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from pyagent_patterns.judging.checks.base import Check, digest
+from pyagent_patterns.judging.checks.fences import NotOneBlock, code_in
+from pyagent_providers.errors import ConfigError
+
+_MOST_FAULTS = 10
+_Faults = Callable[[str, Any], Iterator[str]]
+
+
+def valid_json(schema: dict[str, Any] | type | None = None) -> Check:
+    """Rejects a draft that is not JSON, or does not fit a JSON schema or a pydantic model."""
+    faults: _Faults | None = None
+    settings = ""
+    if isinstance(schema, dict):
+        faults, settings = _schema_faults(schema)
+    elif schema is not None:
+        faults, settings = _model_faults(schema)
+
+    def check(draft: str) -> str | None:
+        try:
+            source = code_in(draft, allow_prose=False)
+            value = json.loads(source, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unique)
+        except NotOneBlock as error:
+            return str(error)
+        except ValueError as error:
+            return f"Not valid JSON: {error}. Reply with the JSON and nothing else."
+        except RecursionError:
+            return "The JSON is nested too deeply. Flatten it."
+        found = list(itertools.islice(faults(source, value), _MOST_FAULTS)) if faults else []
+        return "\n- ".join(["The JSON does not fit its schema. Fix this:", *found]) if found else None
+
+    return Check("valid_json", check, settings)
+
+
+def python_syntax() -> Check:
+    """Rejects a draft that this Python cannot compile. The code is not run."""
+
+    def check(draft: str) -> str | None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                compile(code_in(draft, allow_prose=True), "<draft>", "exec", dont_inherit=True)
+        except NotOneBlock as error:
+            return str(error)
+        except SyntaxError as error:
+            place = f" on line {error.lineno}" if error.lineno else ""
+            return f"Python syntax error{place}: {error.msg}\n{(error.text or '').strip()[:200]}".strip()
+        except ValueError as error:
+            return f"Not valid Python: {error}."
+        except (RecursionError, MemoryError):
+            return "The code is nested too deeply for Python. Flatten it."
+        return None
+
+    # catch_warnings is not safe in threads.
+    return Check("python_syntax", check, quick=True)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a number that JSON can hold")
+    return number
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f'the key "{key[:80]}" appears twice in one object')
+        members[key] = value
+    return members
+
+
+def _fault(path: Iterable[str | int], message: str) -> str:
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return f"${place[:200]}: {message if len(message) <= 300 else message[:100] + ' ... ' + message[-200:]}"
+
+
+def _schema_faults(schema: dict[str, Any]) -> tuple[_Faults, str]:
+    import jsonschema
+    import referencing
+    import referencing.exceptions
+    import referencing.jsonschema
+
+    try:
+        source = json.dumps(schema, sort_keys=True)
+        schema = json.loads(source)
+        kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        kind.check_schema(schema)
+    except (jsonschema.SchemaError, TypeError, ValueError) as error:
+        raise ConfigError(f"valid_json: schema is not a JSON schema: {getattr(error, 'message', error)}.") from None
+    if schema and not any(key in kind.VALIDATORS or key.startswith("$") for key in schema):
+        raise ConfigError(
+            'valid_json: schema would accept anything. Write it as {"type": "object", "properties": ...}.'
+        )
+
+    def resolve_all(resource: Any, resolver: Any) -> None:
+        reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
+        try:
+            if reference is not None:
+                resolver.lookup(reference)
+        except referencing.exceptions.Unresolvable:
+            raise ConfigError(
+                f"valid_json: schema refers to {reference!r}, which is not in it. Nothing is fetched: put it in $defs."
+            ) from None
+        for part in resource.subresources():
+            resolve_all(part, resolver.in_subresource(part))
+
+    # Without a registry of its own, jsonschema downloads whatever a $ref names.
+    registry: Any = referencing.Registry()
+    root = referencing.Resource.from_contents(schema, default_specification=referencing.jsonschema.DRAFT202012)
+    resolve_all(root, registry.resolver_with_root(root))
+    validator = kind(schema, registry=registry, format_checker=kind.FORMAT_CHECKER)
+
+    def faults(_source: str, value: Any) -> Iterator[str]:
+        return (_fault(error.absolute_path, error.message) for error in validator.iter_errors(value))
+
+    return faults, f"schema={digest(source.encode())}"
+
+
+def _model_faults(model: Any) -> tuple[_Faults, str]:
+    import pydantic
+
+    if not (isinstance(model, type) and issubclass(model, pydantic.BaseModel)):
+        raise ConfigError(f"valid_json: schema must be a JSON schema as a dict or a pydantic model, not {model!r}.")
+    try:
+        shape = json.dumps(model.model_json_schema(), sort_keys=True, default=str)
+    except pydantic.PydanticUserError:
+        shape = repr(list(model.model_fields))
+
+    def faults(source: str, _value: Any) -> Iterator[str]:
+        try:
+            model.model_validate_json(source)
+        except pydantic.ValidationError as error:
+            yield from (_fault(fault["loc"], fault["msg"]) for fault in error.errors())
+
+    return faults, f"model={model.__name__}, schema={digest(shape.encode())}"

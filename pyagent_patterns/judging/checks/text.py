@@ -1,0 +1,118 @@
+"""Checks of a draft's length and wording."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from pyagent_patterns.judging.checks.base import Check, require_flags, whole_number
+from pyagent_providers.errors import ConfigError
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s—{_UNSPACED}]+")
+_TYPOGRAPHY = str.maketrans("‘’“”\u00a0\u202f", "''\"\"  ", "\u00ad\u200b\u2060\ufeff")
+
+
+def max_words(limit: int) -> Check:
+    """Rejects a draft of more than `limit` words."""
+    whole_number("max_words", "limit", limit)
+
+    def check(draft: str) -> str | None:
+        count = _count_words(draft)
+        return f"Too long: {_words(count)}. Use at most {_words(limit)}." if count > limit else None
+
+    return Check("max_words", check, f"limit={limit}", quick=True)
+
+
+def min_words(limit: int) -> Check:
+    """Rejects a draft of fewer than `limit` words."""
+    whole_number("min_words", "limit", limit)
+
+    def check(draft: str) -> str | None:
+        count = _count_words(draft)
+        return f"Too short: {_words(count)}. Write at least {_words(limit)}." if count < limit else None
+
+    return Check("min_words", check, f"limit={limit}", quick=True)
+
+
+def contains(text: str | Sequence[str], *, ignore_case: bool = False, whole_word: bool = False) -> Check:
+    """Rejects a draft that lacks the text, or any one of a list of texts."""
+    phrases = _phrases("contains", text, ignore_case, whole_word)
+
+    def check(draft: str) -> str | None:
+        draft = _normal(draft, ignore_case)
+        missing = [phrase for phrase, pattern in phrases.items() if not pattern.search(draft)]
+        return f"The text must include {_listed(missing)}. Add exactly that." if missing else None
+
+    return Check("contains", check, f"text={list(phrases)!r}, {ignore_case=}, {whole_word=}", quick=True)
+
+
+def excludes(text: str | Sequence[str], *, ignore_case: bool = True, whole_word: bool = False) -> Check:
+    """Rejects a draft that has the text, or any one of a list of texts, by default in any case."""
+    phrases = _phrases("excludes", text, ignore_case, whole_word)
+
+    def check(draft: str) -> str | None:
+        draft = _normal(draft, ignore_case)
+        present = [phrase for phrase, pattern in phrases.items() if pattern.search(draft)]
+        return f"The text must not include {_listed(present)}. Rewrite it without that." if present else None
+
+    return Check("excludes", check, f"text={list(phrases)!r}, {ignore_case=}, {whole_word=}", quick=True)
+
+
+def regex(pattern: str | re.Pattern[str], *, must_match: bool = True, message: str | None = None) -> Check:
+    """Rejects a draft in which the pattern is not found or, with `must_match=False`, is found."""
+    require_flags("regex", must_match=must_match)
+    source = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+    if not isinstance(source, str) or not source:
+        raise ConfigError(f"regex: pattern must be a regular expression as text, not {pattern!r}.")
+    if message is not None and not (isinstance(message, str) and message.strip()):
+        raise ConfigError(f"regex: message must be text that tells the writer what to change, not {message!r}.")
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ConfigError(f"regex: pattern {source!r} is not a regular expression: {error}.") from None
+
+    def check(draft: str) -> str | None:
+        found = compiled.search(draft)
+        if bool(found) == must_match:
+            return None
+        if found:
+            return message or f'Remove "{found[0][:200]}": nothing may match the regular expression {source}'
+        return message or f"The text must match the regular expression {source}"
+
+    return Check("regex", check, f"pattern={source!r}, flags={compiled.flags}, {must_match=}, {message=}")
+
+
+def _count_words(text: str) -> int:
+    # Chinese and Japanese have no spaces: as in word processors, each character counts.
+    return sum(any(map(str.isalnum, word)) for word in _WORD.findall(text))
+
+
+def _words(count: int) -> str:
+    return "1 word" if count == 1 else f"{count} words"
+
+
+def _listed(phrases: list[str]) -> str:
+    return ", ".join(f'"{phrase}"' for phrase in phrases)
+
+
+def _normal(text: str, ignore_case: bool) -> str:
+    text = text.translate(_TYPOGRAPHY)
+    return unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+
+
+def _phrases(check: str, text: str | Sequence[str], ignore_case: bool, whole_word: bool) -> dict[str, re.Pattern[str]]:
+    require_flags(check, ignore_case=ignore_case, whole_word=whole_word)
+    given = list(text) if isinstance(text, list | tuple | set | frozenset) else [text]
+    if not given or not all(isinstance(phrase, str) and _normal(phrase, False) for phrase in given):
+        raise ConfigError(f"{check}: text must be a string or a list of strings, none of them empty, not {text!r}.")
+    patterns = {}
+    for phrase in map(str, sorted(given) if isinstance(text, set | frozenset) else given):
+        normal = _normal(phrase, ignore_case)
+        # A phrase is still there when the line wraps inside it.
+        pattern = r"\s++".join(map(re.escape, re.split(r"(?<=\S) (?=\S)", normal)))
+        if whole_word:
+            letter = rf"[^\W_{_UNSPACED}]"
+            pattern = f"(?<!{letter})" * bool(re.match(letter, normal)) + pattern
+            pattern += f"(?!{letter})" * bool(re.match(letter, normal[-1]))
+        patterns[phrase] = re.compile(pattern)
+    return patterns

@@ -1,0 +1,158 @@
+"""Reading a judge's reply. When in doubt it refuses: asking again is cheap, and a false pass is not."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pyagent_patterns.judging.reply_json import as_prose, json_values, key_of
+from pyagent_patterns.judging.reply_text import Reply, Span, UnreadableVerdict, plain, without_thinking
+from pyagent_patterns.judging.score_rules import Mention, Rank, mentions, settle
+from pyagent_patterns.judging.score_values import Scale, json_score
+from pyagent_patterns.judging.verdict_words import Word, agree, json_word, words
+from pyagent_providers.errors import ConfigError
+
+__all__ = ["UnreadableVerdict", "Verdict", "names_a_format", "read_approval", "read_verdict"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a judge said. A draft passes only if the score and the word, where given, both say so."""
+
+    score: float | None
+    approved: bool | None
+    """The verdict word that stands alone outside the feedback, such as PASS or FAIL; None if there is none."""
+    feedback: str
+
+
+_SCORE_KEY = re.compile(r"(?:overall|final|total|quality)?(?:score|rating|grade)|overall")
+TOP_KEYS = ("maxscore", "max", "maximum", "outof", "scale")
+_WRAPPER_KEY = re.compile(r"evaluation|verdict|result|review|assessment|response|output|judge?ment|overall|data")
+_FEEDBACK_KEY = re.compile(r"feedback|critique|comments?|reason(?:ing)?|explanation|rationale|justification")
+_ENDS_LINE = re.compile(r"[ \t.`]*+(?:\n|$|</)")
+_FENCE_BEFORE = re.compile(r"(?:```\w*+\s*+)?\Z")
+_FENCE_AFTER = re.compile(r"(?:\s*+```)?")
+_UNREAD_SCORE = re.compile(r"\b(?:score|rating|grade|rate)\b[^\n\d.]{0,30}\d|\d ?(?:/|out of) ?\d++(?! *+\w)", re.I)
+
+
+def read_verdict(text: str, scale: Scale = (0, 10)) -> Verdict:
+    """The score, verdict word and feedback that a judge's reply states; else raises `UnreadableVerdict`."""
+    low, high = scale
+    if not (math.isfinite(low) and math.isfinite(high) and low < high):
+        raise ConfigError(f"scale must run from a lower to a higher number, such as (0, 10), not {scale!r}.")
+    reply = Reply.of(without_thinking(text))
+    if not reply.text:
+        raise UnreadableVerdict("The reply is empty.")
+    reply, found, said, notes, cut = _read_json(reply, scale)
+    found += mentions(reply, scale)
+    score, spans = settle(found, reply, scale)
+    said += words(reply, spans)
+    approved = agree(said)
+    if score is None and approved is None:
+        raise UnreadableVerdict(
+            "The reply states no overall score and no PASS or FAIL. Ask for SCORE: <number> and FEEDBACK: <text>."
+        )
+    # A bare PASS skips the threshold, so it must not hide a score that we failed to read.
+    if score is None and approved and (found or _UNREAD_SCORE.search(reply.view)):
+        raise UnreadableVerdict("The reply says pass, but its overall score cannot be read.")
+    prose = reply.without(cut + spans + [word.span for word in said if not word.is_critique])
+    return Verdict(score, approved, "\n".join(part for part in [*notes, prose] if part))
+
+
+_RESERVATION = re.compile(
+    r"\b(?:but|however|although|though|except|if|unless|once|should|must|please|consider|suggest|recommend|fix|wrong"
+    r"|incorrect|missing|lacks|kidding|actually|wait)\b|(?:^|[.!:,—-] )\W*+(?:add|remove|change|replace|rewrite|shorten)\b",
+    re.I | re.M,
+)
+
+
+def read_approval(text: str) -> Verdict:
+    """A critic's reply, which either approves without reservation or is the critique."""
+    critique = without_thinking(text)
+    if not critique:
+        raise UnreadableVerdict("The reply is empty.")
+    try:
+        # No bar applies here, so a score on any usual scale is let be.
+        verdict = read_verdict(critique, (0, 100))
+    except UnreadableVerdict:
+        return Verdict(None, False, critique)
+    if verdict.approved and not _RESERVATION.search(Reply.of(verdict.feedback).view):
+        return Verdict(None, True, verdict.feedback)
+    return Verdict(None, False, critique)
+
+
+_FORMAT = re.compile(
+    r"""\b(?:SCORE|RATING|GRADE)\ *+[:=] | \[\[[^\[\]\n]{1,20}\]\] | \[RESULT\] | \b(?:PASS|APPROVED?|LGTM)\b
+    | (?i: \b(?:score|rating|grade)\ *+(?:\([^()\n]{1,20}\))?[:=]\ *+(?:[<\[{(]|[xn]\b|\d++\ *+(?:/|$|["'`]))
+      | <(?:score|rating|grade|verdict)> | ["'](?:(?:overall|final)\ )?(?:score|rating|grade|approved|passed)["']\ *+:
+      | \bjson\b[^.]{0,200}\b(?:score|rating|grade|approved|passed)\b | \b(?:score|rating)\b[^.]{0,200}\bjson\b
+      | \b(?:answer|reply|respond|say|output|return)\b[^.\n]{0,30}(?:\bpass["']?\ ?(?:/|or)\ ?["']?fail\b|["']approved["'])
+      | \b(?:only|just)\ (?:with\ )?(?:a|the|one)\ (?:single\ )?(?:number|integer)\b )""",
+    re.X | re.M,
+)
+
+
+def names_a_format(system_prompt: str) -> bool:
+    """Whether a judge's prompt already asks for a form of reply that `read_verdict` reads."""
+    return bool(_FORMAT.search(plain(system_prompt)))
+
+
+def _read_json(reply: Reply, scale: Scale) -> tuple[Reply, list[Mention], list[Word], list[str], list[Span]]:
+    """The verdicts in JSON, with their feedback and places, and the reply with all JSON hidden from the text rules."""
+    found: list[Mention] = []
+    said: list[Word] = []
+    notes: list[str] = []
+    cut: list[Span] = []
+    hidden: list[Span] = []
+    for value, (start, end) in json_values(reply.text):
+        if value is None and start == 0:
+            raise UnreadableVerdict("The reply's JSON is broken or unfinished.")
+        if value is None:
+            continue
+        hidden.append((start, end))
+        if not _stands_alone(reply, start, end):
+            continue
+        scores, flags, note = _members(value, scale)
+        if scores or flags:
+            found += [Mention(Rank.LABEL, score, (start, end)) for score in scores]
+            said += [Word(flag, (start, end), is_labelled=True) for flag in flags]
+            notes.append(note)
+            fence = _FENCE_BEFORE.search(reply.text, max(0, start - 20), start)
+            closing = _FENCE_AFTER.match(reply.text, end)
+            cut.append((fence.start() if fence else start, closing.end() if closing else end))
+    if len(cut) > 1 and len({mention.score for mention in found}) > 1:
+        raise UnreadableVerdict("The reply holds several JSON verdicts with different scores.")
+    return reply.hiding(hidden), found, said, notes, cut
+
+
+def _stands_alone(reply: Reply, start: int, end: int) -> bool:
+    """Whether JSON is the judge's answer, as opposed to a piece of the draft that it is talking about."""
+    if reply.in_feedback(start) or reply.is_reported(start):
+        return False
+    lead = reply.text[max(0, start - 80) : start].rpartition("\n")[2].removesuffix("json").strip(" \t`")
+    introduced = not lead or (lead[-1] in ":.!>" and not lead.startswith(">"))
+    return start == 0 or (introduced and bool(_ENDS_LINE.match(reply.text, end)))
+
+
+def _members(value: Any, scale: Scale) -> tuple[list[float | None], list[bool], str]:
+    if isinstance(value, list):
+        return _members(value[0], scale) if len(value) == 1 else ([], [], "")
+    top = next((item for key, item in value.items() if key_of(key) in TOP_KEYS), None)
+    scores: list[float | None] = []
+    flags: list[bool] = []
+    notes: list[str] = []
+    for key, item in value.items():
+        name = key_of(key)
+        if isinstance(item, dict) and _WRAPPER_KEY.fullmatch(name):
+            inner_scores, inner_flags, note = _members(item, scale)
+            scores, flags = scores + inner_scores, flags + inner_flags
+            notes.append(note)
+        elif (flag := json_word(key, item)) is not None:
+            flags.append(flag)
+            if isinstance(item, str) and len(item.split()) > 2:
+                notes.append(item)
+        elif _SCORE_KEY.fullmatch(name) and not (name == "overall" and isinstance(item, str) and item[:1].isalpha()):
+            scores.append(json_score(item, scale, top))
+        elif name not in TOP_KEYS:
+            notes.append(as_prose(item if _FEEDBACK_KEY.fullmatch(name) else {key: item}))
+    return scores, flags, "\n".join(note for note in notes if note)

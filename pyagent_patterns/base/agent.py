@@ -1,0 +1,149 @@
+"""A model with a name, a system prompt and tools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyagent_patterns.base.arguments import one_line, whole_number
+from pyagent_patterns.base.pattern import Pattern
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.base.tools import Tool, use_tool
+from pyagent_patterns.runtime.calls import call_model
+from pyagent_patterns.runtime.drafts import Flaw
+from pyagent_patterns.runtime.errors import BudgetExceeded, StopReason
+from pyagent_patterns.runtime.journal import digest_of
+from pyagent_patterns.runtime.scope import Scope
+from pyagent_patterns.telemetry import names
+from pyagent_providers.errors import ConfigError
+from pyagent_providers.messages import Message, Request
+from pyagent_providers.metering import identity, provider_name
+from pyagent_providers.protocol import LLM
+
+NO_ANSWER = "(no answer)"
+"""Stands for a blank turn in a conversation, which Anthropic would reject."""
+
+
+class Agent(Pattern):
+    """One model in one role. It keeps no state, so it can serve many runs at once.
+
+    `tools` are functions, sync or async, with type hints. `max_turns` bounds the model calls for one answer.
+    Run alone, an agent has no bar: its result has `passed` unless the answer is empty, refused or cut off.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        llm: LLM,
+        system_prompt: str = "",
+        *,
+        tools: Sequence[Callable[..., Any]] = (),
+        max_turns: int = 10,
+    ) -> None:
+        self.name = one_line("An agent's name", name)
+        if not isinstance(llm, LLM):
+            raise ConfigError(f'llm must be a model such as OpenAILLM("gpt-6-luna"), not {type(llm).__name__}.')
+        if not isinstance(system_prompt, str):
+            raise ConfigError(f"system_prompt must be text, not {type(system_prompt).__name__}.")
+        if not isinstance(tools, Sequence) or isinstance(tools, str):
+            raise ConfigError("tools must be a list of functions.")
+        self.llm = llm
+        self.system_prompt = system_prompt
+        self.tools = tuple(tools)
+        self.max_turns = whole_number("max_turns", max_turns, 1000)
+        self._tools = {tool.spec.name: tool for tool in map(Tool, self.tools)}
+        if len(self._tools) < len(self.tools):
+            raise ConfigError("tools: two of them have the same name.")
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r}, {self.llm.model!r})"
+
+    async def execute(self, task: str, scope: Scope) -> Result:
+        try:
+            said = await answer(self, request_for(self, (Message("user", task),)), scope, "generate")
+        except BudgetExceeded as error:
+            return Result(output=error.cut_off, passed=False, stop_reason=StopReason.BUDGET, error=error)
+        return Result(output=said.text, passed=said.flaw is None)
+
+    def _traced(self, scope: Scope) -> AbstractContextManager[Scope]:
+        return at_work(self, scope, "generate")
+
+    def _parts(self) -> Mapping[str, Pattern]:
+        return {}
+
+    def _models(self) -> tuple[LLM, ...]:
+        return (self.llm,)
+
+    def _own_settings(self) -> Mapping[str, Any]:
+        settings: dict[str, Any] = {**identity(self.llm), "system_prompt": self.system_prompt}
+        for name, tool in self._tools.items():
+            settings[f"tools.{name}"] = digest_of([tool.spec.description, tool.spec.parameters, self.max_turns])
+        return settings
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What an agent said in the end, and the turns on the way, fit to be sent again."""
+
+    text: str
+    flaw: Flaw | None
+    turns: tuple[Message, ...]
+
+
+def as_agent(setting: str, given: Agent | LLM, default_name: str) -> Agent:
+    if isinstance(given, Agent):
+        return given
+    if isinstance(given, LLM):
+        return Agent(default_name, given)
+    raise ConfigError(
+        f'{setting} must be an Agent or a model such as OpenAILLM("gpt-6-luna"), not {type(given).__name__}.'
+    )
+
+
+def at_work(agent: Agent, scope: Scope, role: str) -> AbstractContextManager[Scope]:
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": agent.name,
+        "gen_ai.provider.name": provider_name(agent.llm),
+        "gen_ai.request.model": agent.llm.model,
+        names.ROLE: role,
+    }
+    return scope.traced(scope.numbered(role), f"pyagent.agent.{agent.name}", attributes)
+
+
+def request_for(agent: Agent, messages: tuple[Message, ...], **more: Any) -> Request:
+    tools = tuple(tool.spec for tool in agent._tools.values())
+    return Request(messages=messages, system=agent.system_prompt, tools=tools, **more)
+
+
+async def answer(agent: Agent, request: Request, scope: Scope, role: str) -> Answer:
+    """Call the model, and the tools that it asks for, until it answers."""
+    start, turns_left = len(request.messages), agent.max_turns
+    while True:
+        message, finish_reason = await call_model(scope, agent.llm, request, agent.name, role)
+        turns_left -= 1
+        flaw: Flaw | None = None
+        if finish_reason in ("length", "refusal"):
+            flaw = "cut_off" if finish_reason == "length" else "refused"
+        elif message.tool_calls and not turns_left:
+            flaw = "too_many_turns"
+        elif message.tool_calls:
+            # In order, not at once: a model's calls in one turn may depend on each other's effects.
+            results = [await use_tool(agent._tools, call, scope) for call in message.tool_calls]
+            request = replace(request, messages=(*request.messages, message, *results), reused=len(results[-1].content))
+            continue
+        elif not message.content.strip():
+            flaw = "empty"
+        # A flawed turn may hold half a tool call or half a thinking block, which no vendor takes back.
+        last = Message("assistant", message.content if message.content.strip() else NO_ANSWER) if flaw else message
+        return Answer(message.content, flaw, (*request.messages[start:], last))
+
+
+def asked_again(request: Request, said: Answer, problem: str) -> Request:
+    """The request that follows a reply which could not be used."""
+    # Its start is enough to show the model its mistake, and a runaway reply would be paid for twice more.
+    reply = Message("assistant", said.text.strip()[:2000] or NO_ANSWER)
+    again = Message("user", f"{problem} Give it again, briefly, in exactly the form that was asked for.")
+    return replace(request, messages=(*request.messages, reply, again), reused=0)

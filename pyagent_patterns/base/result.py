@@ -1,0 +1,152 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyagent_patterns.runtime.cost import Cost, usage_to_dict
+from pyagent_patterns.runtime.errors import StopReason, error_from_json, error_to_json
+from pyagent_patterns.runtime.scorecards import Review, Scorecard, plain_score
+from pyagent_providers.errors import PyAgentError
+from pyagent_providers.messages import Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Round:
+    """A round's best draft and its judgement. With several candidates, the others are `runners_up`."""
+
+    number: int
+    output: str
+    scorecard: Scorecard
+    cost: Cost = field(default_factory=Cost)
+    runners_up: tuple[Round, ...] = ()
+
+    @property
+    def score(self) -> float | None:
+        return plain_score(self.scorecard.overall_score)
+
+    @property
+    def feedback(self) -> str:
+        return self.scorecard.feedback
+
+    @property
+    def passed(self) -> bool:
+        return self.scorecard.passed
+
+    @property
+    def cost_estimate(self) -> float:
+        return self.cost.total
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "output": self.output,
+            "score": self.score,
+            "passed": self.passed,
+            "feedback": self.feedback,
+            "cost_estimate": self.cost_estimate,
+            "scorecard": self.scorecard.to_dict(),
+            "cost": self.cost.to_dict(),
+            "runners_up": [other.to_dict() for other in self.runners_up],
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Round:
+        return cls(
+            number=data["number"],
+            output=data["output"],
+            scorecard=Scorecard.from_dict(data["scorecard"]),
+            cost=Cost.from_dict(data["cost"]),
+            runners_up=tuple(map(cls.from_dict, data["runners_up"])),
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """The outcome of a run. A pattern sets `output` and `passed`; the cost, the ids and `stages` are filled in."""
+
+    output: str
+    passed: bool
+    score: float | None = None
+    stop_reason: StopReason = StopReason.MAX_ROUNDS
+    rounds: tuple[Round, ...] = ()
+    draft_id: str | None = None
+    """The draft that `output` is."""
+    early_stop: bool = False
+    """Whether a pass or a plateau saved rounds."""
+    unjudged: str | None = None
+    """A draft that was paid for, when the run stopped before it was judged."""
+    reviews: tuple[Review, ...] = ()
+    stages: tuple[Result, ...] = ()
+    """The results of the patterns inside this one, in order."""
+    error: PyAgentError | None = field(default=None, compare=False)
+    cost: Cost = field(default_factory=Cost)
+    name: str = ""
+    run_id: str = ""
+    trace_id: str | None = None
+
+    def __post_init__(self) -> None:
+        # The two can never disagree, whatever a pattern of the user's leaves unsaid.
+        if self.passed != (self.stop_reason == StopReason.PASSED) and self.stop_reason.final:
+            object.__setattr__(self, "stop_reason", StopReason.PASSED if self.passed else StopReason.MAX_ROUNDS)
+
+    @property
+    def cost_estimate(self) -> float:
+        """US dollars."""
+        return self.cost.total
+
+    @property
+    def usage(self) -> Usage:
+        return self.cost.usage
+
+    @property
+    def failed_stage(self) -> str | None:
+        """The name of the first stage that did not pass, if the whole did not."""
+        return None if self.passed else next((stage.name for stage in self.stages if not stage.passed), None)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "final_score": plain_score(self.score),
+            "rounds": len(self.rounds),
+            "scores": [each.score for each in self.rounds],
+            "passed": self.passed,
+            "early_stop": self.early_stop,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON values: what `pyagent run --json` prints."""
+        return {
+            "output": self.output,
+            "passed": self.passed,
+            "score": plain_score(self.score),
+            "stop_reason": self.stop_reason.value,
+            "cost_estimate": self.cost_estimate,
+            "run_id": self.run_id,
+            "trace_id": self.trace_id,
+            "name": self.name,
+            "error": None if self.error is None else error_to_json(self.error),
+            "draft_id": self.draft_id,
+            "early_stop": self.early_stop,
+            "unjudged": self.unjudged,
+            "failed_stage": self.failed_stage,
+            "usage": usage_to_dict(self.usage),
+            "cost": self.cost.to_dict(),
+            "rounds": [each.to_dict() for each in self.rounds],
+            "reviews": [{"draft_id": r.draft_id, "decision": r.decision, "text": r.text} for r in self.reviews],
+            "stages": [stage.to_dict() for stage in self.stages],
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Result:
+        plain = ("output", "passed", "score", "draft_id", "early_stop", "unjudged", "name", "run_id", "trace_id")
+        return cls(
+            **{name: data[name] for name in plain},
+            stop_reason=StopReason(data["stop_reason"]),
+            rounds=tuple(map(Round.from_dict, data["rounds"])),
+            reviews=tuple(Review(**review) for review in data["reviews"]),
+            stages=tuple(map(cls.from_dict, data["stages"])),
+            error=None if data["error"] is None else error_from_json(data["error"]),
+            cost=Cost.from_dict(data["cost"]),
+        )

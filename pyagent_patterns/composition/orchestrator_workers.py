@@ -1,0 +1,75 @@
+"""Plan, work in parallel, merge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyagent_patterns.base.agent import Agent, as_agent
+from pyagent_patterns.base.arguments import one_line, whole_number
+from pyagent_patterns.base.material import enclosed
+from pyagent_patterns.base.pattern import Pattern
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.composition.plans import Subtask, make_plan
+from pyagent_patterns.composition.stages import MAX_PARTS, a_pattern, patterns_in
+from pyagent_patterns.runtime.scope import Scope
+from pyagent_providers.errors import ConfigError
+from pyagent_providers.protocol import LLM
+
+
+class OrchestratorWorkers(Pattern):
+    """The orchestrator splits a task, the workers do the parts at once, and `merger` joins their answers.
+
+    Workers and merger are any patterns, so a loop in either place is a gate. The merger defaults to the orchestrator's
+    model. A worker that does not pass stops the run before the merge, unless `stop_on_failure` is false.
+    """
+
+    def __init__(
+        self,
+        orchestrator: Agent | LLM,
+        workers: Sequence[Pattern],
+        *,
+        merger: Pattern | None = None,
+        max_subtasks: int = 8,
+        stop_on_failure: bool = True,
+        name: str = "orchestrator_workers",
+    ) -> None:
+        self.orchestrator = as_agent("orchestrator", orchestrator, "orchestrator")
+        self.workers = {worker.name: worker for worker in patterns_in("workers", workers)}
+        if len(self.workers) < len(workers):
+            raise ConfigError("workers has one name twice, and the plan calls them by name. Give each its own name.")
+        self.merger = Agent("merger", self.orchestrator.llm) if merger is None else a_pattern("merger", merger)
+        self.max_subtasks = whole_number("max_subtasks", max_subtasks, MAX_PARTS)
+        self.stop_on_failure = stop_on_failure
+        self.name = one_line("name", name)
+
+    async def execute(self, task: str, scope: Scope) -> Result:
+        roles = {name: _role(worker) for name, worker in self.workers.items()}
+        plan = await make_plan(self.orchestrator, task, roles, self.max_subtasks, scope)
+        # The merge gets a share like a worker's, and whatever they leave.
+        limit = scope.budget.left * len(plan) / (len(plan) + 1) if scope.budget else None
+        work = [partial(self.workers[part.worker].invoke, _assignment(task, part)) for part in plan]
+        results = await scope.child("workers", limit=limit).gather(work, name="worker")
+        passed = all(result.passed for result in results)
+        if not passed and self.stop_on_failure:
+            return Result(output="\n\n".join(result.output for result in results), passed=False)
+        merged = await self.merger.invoke(_merge_task(task, plan, results), scope)
+        return replace(merged, passed=passed and merged.passed)
+
+    def _own_settings(self) -> Mapping[str, Any]:
+        return {"max_subtasks": self.max_subtasks, "stop_on_failure": self.stop_on_failure}
+
+
+def _role(worker: Pattern) -> str:
+    """The start of its first agent's system prompt, which is all that says what a worker is for."""
+    prompt = next((part.system_prompt for part in worker._walk() if isinstance(part, Agent)), "")
+    return " ".join(prompt[:300].split())
+
+
+def _assignment(task: str, part: Subtask) -> str:
+    return f"For context, the whole task:\n{enclosed('task', task)}\n\nDo this part of it only:\n{part.task}"
+
+
+def _merge_task(task: str, plan: Sequence[Subtask], results: Sequence[Result]) -> str:
+    parts = [enclosed("part", f"{part.task}\n\n{result.output}") for part, result in zip(plan, results, strict=True)]
+    return "\n\n".join([enclosed("task", task), *parts, "Merge the parts into one answer to the task."])

@@ -1,0 +1,37 @@
+"""Patterns in a row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyagent_patterns.base.arguments import one_line
+from pyagent_patterns.base.pattern import Pattern
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.composition.stages import patterns_in
+from pyagent_patterns.runtime.scope import Scope
+
+
+class Pipeline(Pattern):
+    """Each stage's output is the next one's task. It passes if every stage does.
+
+    A stage that does not pass stops the chain, unless `stop_on_failure` is false; `result.failed_stage` names it.
+    """
+
+    def __init__(self, stages: Sequence[Pattern], *, stop_on_failure: bool = True, name: str = "pipeline") -> None:
+        self.stages = patterns_in("stages", stages)
+        self.stop_on_failure = stop_on_failure
+        self.name = one_line("name", name)
+
+    async def execute(self, task: str, scope: Scope) -> Result:
+        passed = True
+        for stage in self.stages:
+            result = await stage.invoke(task, scope)
+            task, passed = result.output, passed and result.passed
+            if not task.strip():  # the next stage would have no task
+                return replace(result, passed=False)
+            if not passed and self.stop_on_failure:
+                break
+        return replace(result, passed=passed)
+
+    def _own_settings(self) -> Mapping[str, Any]:
+        return {"stop_on_failure": self.stop_on_failure}

@@ -1,0 +1,62 @@
+"""Asking an orchestrator for a plan, and refusing one that cannot be carried out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyagent_patterns.base.agent import Agent, answer, asked_again, at_work, request_for
+from pyagent_patterns.base.material import enclosed
+from pyagent_patterns.judging.judge import ASKS
+from pyagent_patterns.judging.reply_json import find_json
+from pyagent_patterns.judging.rubric import closed_object
+from pyagent_patterns.runtime.scope import Scope
+from pyagent_providers.errors import PyAgentError
+from pyagent_providers.messages import Message
+
+
+class InvalidPlan(PyAgentError):
+    """The orchestrator gave no plan that can be carried out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Subtask:
+    worker: str
+    task: str
+
+
+async def make_plan(agent: Agent, task: str, workers: Mapping[str, str], most: int, scope: Scope) -> list[Subtask]:
+    """`workers` says what each worker does, by its name."""
+    roster = "\n".join(f"- {name}: {role}" if role else f"- {name}" for name, role in workers.items())
+    prompt = (
+        f"Split the task into 1 to {most} subtasks that can be done apart, each by one of these workers:\n{roster}\n\n"
+        f"{enclosed('task', task)}\n\nReply with this JSON and nothing else:\n"
+        '{"subtasks": [{"worker": "<name>", "task": "<what to do>"}]}'
+    )
+    entry = closed_object({"worker": {"type": "string", "enum": list(workers)}, "task": {"type": "string"}})
+    request = request_for(agent, (Message("user", prompt),))
+    request = replace(request, schema=closed_object({"subtasks": {"type": "array", "items": entry}}))
+    with at_work(agent, scope, "plan") as here:
+        for _ in range(ASKS):
+            said = await answer(agent, request, here, "plan")
+            try:
+                return _read(None if said.flaw else find_json(said.text), workers, most)
+            except InvalidPlan as error:
+                problem = str(error)
+                request = asked_again(request, said, f"Your plan cannot be used. {problem}")
+        raise InvalidPlan(f"{agent.name} gave no usable plan in {ASKS} replies: {problem}")
+
+
+def _read(plan: Any, workers: Mapping[str, str], most: int) -> list[Subtask]:
+    entries = plan.get("subtasks") if isinstance(plan, dict) else plan
+    if not isinstance(entries, list):
+        raise InvalidPlan('It is not whole JSON with a list of "subtasks".')
+    if not 1 <= len(entries) <= most:
+        raise InvalidPlan(f"It has {len(entries)} subtasks, and must have 1 to {most}.")
+    for number, entry in enumerate(entries, 1):
+        if not (isinstance(entry, dict) and isinstance(entry.get("task"), str) and entry["task"].strip()):
+            raise InvalidPlan(f'Subtask {number} has no "task".')
+        if not (isinstance(entry.get("worker"), str) and entry["worker"] in workers):
+            raise InvalidPlan(f"Subtask {number} names none of the workers: {', '.join(workers)}.")
+    return [Subtask(entry["worker"], entry["task"]) for entry in entries]

@@ -1,0 +1,8 @@
+"""Judging a draft: checks in code, rubrics, and reading a judge's verdict."""
+
+from pyagent_patterns.judging import checks
+from pyagent_patterns.judging.checks.base import CheckCrashed
+from pyagent_patterns.judging.rubric import Criterion
+from pyagent_patterns.judging.verdicts import UnreadableVerdict, Verdict, read_verdict
+
+__all__ = ["CheckCrashed", "Criterion", "UnreadableVerdict", "Verdict", "checks", "read_verdict"]

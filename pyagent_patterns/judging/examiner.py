@@ -1,0 +1,73 @@
+"""From a draft to its scorecard: the checks first, since they are free, and then the judges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pyagent_patterns.judging.checks.base import Check, run_check
+from pyagent_patterns.judging.judge import Judge
+from pyagent_patterns.judging.panel import collect_votes, combine
+from pyagent_patterns.judging.rubric import Rubric
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.journal import Json, Step
+from pyagent_patterns.runtime.scope import Scope
+from pyagent_patterns.runtime.scorecards import Scorecard
+from pyagent_patterns.telemetry import names
+
+_FLAWS = {
+    "empty": "The answer was empty. Write the whole answer.",
+    "refused": "The answer was a refusal. Do the task if it can be done.",
+    "cut_off": "The answer was cut off at the token limit. Write a shorter one that is complete.",
+    "too_many_turns": "There were too many tool calls and no answer. Answer with what you have.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Examiner:
+    checks: tuple[Check, ...]
+    judges: tuple[Judge, ...]
+    rubric: Rubric
+
+    async def examine(self, draft: Draft, threshold: float, scope: Scope) -> Scorecard:
+        here = scope.child(scope.numbered("examine"))
+        card = Scorecard(id=here.new_id("card"), draft_id=draft.id, threshold=threshold, whole=draft.flaw is None)
+        failed = {str(draft.flaw): _FLAWS[draft.flaw]} if draft.flaw else await self._failed_checks(draft.output, here)
+        if failed:
+            card = replace(card, failed_checks=failed, feedback="\n".join(failed.values()))
+        elif self.judges:
+            votes = await collect_votes(self.judges, draft.task, draft.output, here)
+            panel = combine(votes, self.rubric, threshold)
+            card = replace(
+                card,
+                overall_score=panel.score,
+                approved=panel.approved,
+                feedback=panel.feedback,
+                criteria=panel.criteria,
+                votes=votes,
+                cost=here.cost,
+            )
+        else:
+            card = replace(card, approved=True)
+        scope.run.journal.keep(card)
+        scope.run.tracing.evaluated(scope.span, "overall", card.overall_score, card.passed, card.feedback)
+        return card
+
+    async def _failed_checks(self, text: str, scope: Scope) -> dict[str, str]:
+        """Every check runs, so that one revision can mend them all."""
+        failed: dict[str, str] = {}
+        for number, check in enumerate(self.checks, 1):
+            step = Step(scope.key("check"), "check", partial(list, (check.name, text)))
+            value, replayed = await scope.step(step, partial(_check, check, text, scope))
+            if replayed:
+                scope.run.tracing.replayed(f"pyagent.check.{check.name}", parent=scope.span)
+            if value["reason"] is not None:
+                failed[f"{check.name}.{number}" if check.name in failed else check.name] = value["reason"]
+        return failed
+
+
+async def _check(check: Check, text: str, scope: Scope) -> Json:
+    with scope.run.tracing.span(f"pyagent.check.{check.name}", {}, parent=scope.span) as span:
+        reason = await run_check(check, text)
+        span.set({names.PASSED: reason is None})
+    return {"name": check.name, "reason": reason}

@@ -1,0 +1,102 @@
+"""From the judges' votes to one judgement. A single judge is a panel of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from statistics import median
+
+from pyagent_patterns.judging.judge import Judge
+from pyagent_patterns.judging.rubric import Rubric, tidy
+from pyagent_patterns.judging.verdicts import UnreadableVerdict
+from pyagent_patterns.runtime.scope import Scope
+from pyagent_patterns.runtime.scorecards import Mark, Vote
+from pyagent_providers.errors import AuthError, ModelNotFound, ProviderError, PyAgentError, QuotaExhausted
+
+
+def is_bad_luck(error: PyAgentError) -> bool:
+    """Whether the other judges or candidates may go on. A cap, a deadline or a broken set-up stops them all."""
+    return isinstance(error, ProviderError | UnreadableVerdict) and not isinstance(
+        error, AuthError | QuotaExhausted | ModelNotFound
+    )
+
+
+async def collect_votes(judges: Sequence[Judge], task: str, draft: str, scope: Scope) -> tuple[Vote, ...]:
+    """Each judge's vote, of which more than half are readable."""
+    if len(judges) == 1:
+        return (await judges[0].vote(task, draft, scope),)
+    ballots = [partial(judge.vote, task, draft) for judge in judges]
+    outcomes = await scope.attempt_all("judge", ballots, lambda outcomes: _obstacle(outcomes) is None)
+    if error := _obstacle(outcomes):
+        raise error
+    return tuple(
+        outcome if isinstance(outcome, Vote) else Vote(judge=judge.agent.name, error=str(outcome))
+        for judge, outcome in zip(judges, outcomes, strict=True)
+    )
+
+
+def combine(votes: Sequence[Vote], rubric: Rubric, threshold: float) -> Vote:
+    """The panel's own vote: the median, criterion by criterion."""
+    votes = [vote for vote in votes if vote.error is None]
+    scores = [vote.score for vote in votes if vote.score is not None]
+    score = tidy(median(scores)) if scores else None
+    feedback = _joined((vote.judge, vote.feedback) for vote in votes)
+    marks: dict[str, Mark] = {}
+    if rubric.itemised:
+        marks = rubric.marks({each.name: _median_mark(votes, each.name) for each in rubric.criteria})
+        score, feedback = rubric.overall(marks), _what_failed(marks, rubric, threshold)
+    elif rubric.criteria and score is not None:
+        marks = rubric.marks({rubric.criteria[0].name: (score, feedback)})
+    approved = _approved(votes, rubric, threshold)
+    return Vote(judge="panel", score=score, approved=approved, feedback=feedback, criteria=marks)
+
+
+def _obstacle(outcomes: Sequence[Vote | PyAgentError]) -> PyAgentError | None:
+    errors = [outcome for outcome in outcomes if isinstance(outcome, PyAgentError)]
+    if fatal := [error for error in errors if not is_bad_luck(error)]:
+        return fatal[0]
+    if 2 * len(errors) < len(outcomes):
+        return None
+    count = f"Only {len(outcomes) - len(errors)} of {len(outcomes)} judges gave a verdict, which is no majority."
+    errors[0].args = (f"{count} {errors[0]}",)
+    return errors[0]
+
+
+def _approved(votes: Sequence[Vote], rubric: Rubric, threshold: float) -> bool | None:
+    noes = sum(vote.approved is False for vote in votes)
+    if not noes:
+        return True if any(vote.approved for vote in votes) else None
+    # A "no" stands at the bottom of the scale whatever score came with it, or a 9 that says FAIL could carry a draft.
+    low, high = rubric.scale
+    standing = [low if vote.approved is False else high if vote.score is None else vote.score for vote in votes]
+    return 2 * noes < len(votes) and tidy(median(standing)) >= threshold
+
+
+def _median_mark(votes: Sequence[Vote], name: str) -> tuple[float, str]:
+    score = tidy(median(vote.criteria[name].score for vote in votes))
+    return score, _joined((vote.judge, vote.criteria[name].feedback) for vote in votes)
+
+
+def _joined(remarks: Iterable[tuple[str, str]]) -> str:
+    first_to_say: dict[str, str] = {}
+    for judge, remark in remarks:
+        if remark:
+            first_to_say.setdefault(remark, judge)
+    if len(first_to_say) == 1:
+        return next(iter(first_to_say))
+    return "\n".join(f"{judge}: {remark}" for remark, judge in first_to_say.items())
+
+
+def _what_failed(marks: dict[str, Mark], rubric: Rubric, threshold: float) -> str:
+    """The criteria that hold the draft back; all of them, if none does."""
+    failed = [each for each in rubric.criteria if not marks[each.name].passed]
+    if rubric.overall(marks) < threshold:
+        failed = [each for each in rubric.criteria if each in failed or marks[each.name].score < threshold]
+    lines = []
+    for each in failed or rubric.criteria:
+        mark = marks[each.name]
+        needs = "" if mark.passed else f", needs {each.threshold:g}"
+        lines.append(
+            f"- {each.name} ({mark.score:g} of {rubric.scale[1]:g}{needs}): {mark.feedback or each.description}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,80 @@
+"""The loop's decisions, as pure functions: which draft is best, when to stop, and when to ask a person."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pyagent_patterns.base.arguments import is_number, whole_number
+from pyagent_patterns.judging.rubric import Scale, on_scale, tidy
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.scorecards import Scorecard
+from pyagent_providers.errors import ConfigError
+
+MAX_ROUNDS = 1000
+ReviewPolicy = Literal["always", "on_failure"] | float | None
+
+
+def rank(card: Scorecard, threshold: float) -> tuple[bool, bool, int, int, float]:
+    """Higher is better. Checks count before criteria, since a draft that failed a check was never scored."""
+    score = -math.inf if card.overall_score is None else card.overall_score
+    return card.meets(threshold), card.whole, -len(card.failed_checks), -len(card.failed_criteria), score
+
+
+def best_of(cards: Sequence[Scorecard], threshold: float) -> int:
+    """The index of the best; of equals, the latest."""
+    return max(range(len(cards)), key=lambda index: (rank(cards[index], threshold), index))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rules:
+    thresholds: tuple[float, ...]
+    max_rounds: int
+    patience: int | None = None
+    review: ReviewPolicy = None
+
+    @classmethod
+    def of(cls, pass_threshold: Any, scale: Scale, max_rounds: Any, patience: Any, review: Any) -> Rules:
+        if pass_threshold is None:
+            pass_threshold = tidy(0.8 * scale[1])
+        given = pass_threshold if isinstance(pass_threshold, list | tuple) else [pass_threshold]
+        if not given:
+            raise ConfigError("pass_threshold is an empty list. Give a number, or one for each round.")
+        if review not in (None, "always", "on_failure") and not (is_number(review) and review >= 0):
+            raise ConfigError(
+                f'review must be "always", "on_failure", or how near the threshold a score must be, not {review!r}.'
+            )
+        return cls(
+            thresholds=tuple(on_scale("pass_threshold", each, scale) for each in given),
+            max_rounds=whole_number("max_rounds", max_rounds, MAX_ROUNDS),
+            patience=None if patience is None else whole_number("patience", patience, MAX_ROUNDS),
+            review=review,
+        )
+
+    def threshold(self, round_number: int) -> float:
+        """The bar in that round. The last of a list holds for the rounds after it."""
+        return self.thresholds[max(min(round_number, len(self.thresholds)), 1) - 1]
+
+    def stop_reason(self, cards: Sequence[Scorecard], rounds_done: int) -> StopReason | None:
+        """Why to stop, given the scorecards of the rounds still in the running; None to go on."""
+        if not cards:
+            return None
+        threshold = self.threshold(rounds_done)
+        if any(card.meets(threshold) for card in cards):
+            return StopReason.PASSED
+        if rounds_done >= self.max_rounds:
+            return StopReason.MAX_ROUNDS
+        if self.patience:
+            ranks = [rank(card, threshold) for card in cards]
+            if len(ranks) - 1 - ranks.index(max(ranks)) >= self.patience:
+                return StopReason.PLATEAU
+        return None
+
+    def wants_review(self, card: Scorecard, rounds_done: int) -> bool:
+        """Whether a person should see the draft that the loop would return."""
+        threshold = self.threshold(rounds_done)
+        if self.review is None or isinstance(self.review, str):
+            return self.review == "always" or (self.review == "on_failure" and not card.meets(threshold))
+        return card.overall_score is not None and tidy(abs(card.overall_score - threshold)) <= self.review

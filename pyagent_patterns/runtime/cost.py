@@ -1,0 +1,100 @@
+"""What was paid, call by call."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import fsum
+from typing import Any, TypeVar
+
+from pyagent_providers.messages import Usage
+
+K = TypeVar("K")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    """One answered model call. `usd` is None if the model has no known price."""
+
+    path: str
+    agent: str
+    role: str
+    model: str
+    round: int | None
+    usage: Usage
+    usd: float | None
+    estimated: bool
+    seconds: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__} | {"usage": usage_to_dict(self.usage)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Call:
+        values: dict[str, Any] = data | {"usage": Usage(**data["usage"])}
+        return cls(**values)
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """US dollars, by round, agent and model."""
+
+    calls: tuple[Call, ...] = ()
+    unconfirmed: float = 0.0
+    """The most that calls whose answer was lost can have cost. It counts against a cap, and is not in `total`."""
+
+    @property
+    def total(self) -> float:
+        # fsum is exact, so the total does not depend on the order of the calls.
+        return fsum(call.usd or 0.0 for call in self.calls)
+
+    @property
+    def complete(self) -> bool:
+        """False if a call had no price, so that `total` is too low."""
+        return all(call.usd is not None for call in self.calls)
+
+    @property
+    def estimated(self) -> bool:
+        """True if a server reported no usage, so that we counted the tokens."""
+        return any(call.estimated for call in self.calls)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((call.usage for call in self.calls), Usage())
+
+    @property
+    def by_round(self) -> dict[int, float]:
+        return self._by(lambda call: call.round)
+
+    @property
+    def by_agent(self) -> dict[str, float]:
+        return self._by(lambda call: call.agent)
+
+    @property
+    def by_model(self) -> dict[str, float]:
+        return self._by(lambda call: call.model)
+
+    def _by(self, key: Callable[[Call], K | None]) -> dict[K, float]:
+        groups: dict[K, list[float]] = defaultdict(list)
+        for call in self.calls:
+            if (group := key(call)) is not None:
+                groups[group].append(call.usd or 0.0)
+        return {group: fsum(amounts) for group, amounts in groups.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "total": self.total,
+            "unconfirmed": self.unconfirmed,
+            "complete": self.complete,
+            "estimated": self.estimated,
+            "calls": [call.to_dict() for call in self.calls],
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Cost:
+        return cls(tuple(map(Call.from_dict, data["calls"])), data["unconfirmed"])
+
+
+def usage_to_dict(usage: Usage) -> dict[str, int]:
+    return {name: getattr(usage, name) for name in usage.__slots__}

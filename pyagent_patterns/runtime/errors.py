@@ -1,0 +1,72 @@
+"""The ways in which a run stops early, and errors as JSON."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any
+
+from pyagent_providers.errors import ConfigError, PyAgentError
+
+
+class StopReason(StrEnum):
+    """Why a run ended."""
+
+    PASSED = "passed"
+    MAX_ROUNDS = "max_rounds"
+    PLATEAU = "plateau"
+    BUDGET = "budget"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    AWAITING_REVIEW = "awaiting_review"
+
+    @property
+    def final(self) -> bool:
+        """Whether the run is over. A stored run that is not can be resumed."""
+        return self in (StopReason.PASSED, StopReason.MAX_ROUNDS, StopReason.PLATEAU)
+
+
+class BudgetExceeded(PyAgentError):
+    """The next call does not fit under the cap."""
+
+    cut_off = ""
+    """The text of a reply that the cap cut short."""
+
+
+class RunTimeout(PyAgentError):
+    """The run's `timeout` has passed."""
+
+
+class RunChanged(ConfigError):
+    """A stored run was started with another task or other settings."""
+
+
+class AwaitingReview(PyAgentError):
+    """The run waits for a person. It ends the run, and reaches the caller as a stop reason."""
+
+
+def stop_reason_of(error: PyAgentError) -> StopReason:
+    match error:
+        case BudgetExceeded():
+            return StopReason.BUDGET
+        case RunTimeout():
+            return StopReason.TIMEOUT
+        case AwaitingReview():
+            return StopReason.AWAITING_REVIEW
+    return StopReason.ERROR
+
+
+def error_to_json(error: PyAgentError) -> dict[str, Any]:
+    return {"type": type(error).__name__, "message": str(error)}
+
+
+def error_from_json(data: dict[str, Any]) -> PyAgentError:
+    """The error again, under its own class where this process has that class."""
+    kind = next((kind for kind in _family(PyAgentError) if kind.__name__ == data["type"]), PyAgentError)
+    error = kind.__new__(kind)  # a subclass's __init__ may want more than the message
+    error.args = (data["message"],)
+    return error
+
+
+def _family(base: type[PyAgentError]) -> Iterator[type[PyAgentError]]:
+    yield base
+    for child in base.__subclasses__():
+        yield from _family(child)

@@ -1,0 +1,152 @@
+"""The one seam for side effects. A journal remembers finished steps, so that a run can be replayed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.errors import AwaitingReview, RunChanged
+from pyagent_patterns.runtime.scorecards import Scorecard
+
+Json = dict[str, Any]
+Action = Callable[[], Awaitable[Json]]
+
+
+def digest_of(value: object) -> str:
+    """A short fingerprint of a JSON value, the same in every process."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A side effect, named by its path in the run.
+
+    The value of a `call` step holds `call` (a `Call` as a dict) and `unconfirmed` (dollars, for its lost attempts).
+    """
+
+    key: str
+    kind: Literal["call", "tool", "check", "decision", "review"]
+    inputs: Callable[[], object]
+    """Gives what decides the step's value, as JSON. What a cap decided is left out, so that a cap may change."""
+
+    def digest(self) -> str:
+        return digest_of(self.inputs())
+
+    def changed(self) -> RunChanged:
+        return RunChanged(
+            f"Step {self.key} was recorded with another input, so its answer cannot be reused. Use a new run id."
+        )
+
+
+class Journal(Protocol):
+    """The record of one run."""
+
+    @property
+    def concurrent(self) -> bool:
+        """Whether branches may run at once. A journal that replays by position needs them in order."""
+        ...
+
+    @property
+    def spent(self) -> float:
+        """Dollars, lost attempts included, in the finished steps that were recorded before this journal opened."""
+        ...
+
+    @property
+    def lost(self) -> float:
+        """Dollars that were still held then, for attempts of steps that never finished."""
+        ...
+
+    async def step(self, step: Step, action: Action) -> tuple[Json, bool]:
+        """The step's value, and whether it was replayed. It is committed before this returns; a failure is not."""
+        ...
+
+    def recall(self, key: str) -> Json | None:
+        """The value of a step that an earlier process finished. A journal that replays failures may say None."""
+        ...
+
+    async def hold(self, step: Step, usd: float) -> None:
+        """Commit that an attempt is about to be sent. Finishing the step clears the holds that this journal made."""
+        ...
+
+    def release(self, step: Step) -> None:
+        """The step's latest attempt was refused, and so costs nothing."""
+        ...
+
+    async def ask(self, step: Step, draft: Draft, scorecard: Scorecard) -> Json:
+        """A person's `decision` and `text`. Without one yet, wait or raise `AwaitingReview`."""
+        ...
+
+    def keep(self, item: Draft | Scorecard) -> None:
+        """Make a draft or scorecard findable by its id. Replay keeps the same items again."""
+        ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSpec:
+    """What a run is. A stored run with the same id must have the same `kind`, `task` and `settings`."""
+
+    id: str
+    kind: Literal["run", "generate", "evaluate", "refine"]
+    name: str
+    task: str
+    settings: Mapping[str, Any]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """For finding runs, such as their `batch`, `row` and `variant`."""
+
+
+class StoredRun(Journal, Protocol):
+    @property
+    def result(self) -> Json | None:
+        """The run's `Result` as a dict, if it is final."""
+        ...
+
+    async def finish(self, result: Json) -> None:
+        """Commit how the run ended this time."""
+        ...
+
+
+@runtime_checkable
+class RunStore(Protocol):
+    def open_run(self, spec: RunSpec) -> AbstractAsyncContextManager[StoredRun]:
+        """Start or resume a run as its only owner."""
+        ...
+
+
+class MemoryJournal:
+    """The journal of a run without a store: it lasts as long as this object."""
+
+    concurrent = True
+    spent = 0.0
+    lost = 0.0
+
+    def __init__(self) -> None:
+        self._steps: dict[str, tuple[Step, Json]] = {}
+
+    async def step(self, step: Step, action: Action) -> tuple[Json, bool]:
+        if known := self._steps.get(step.key):
+            if known[0].digest() != step.digest():
+                raise step.changed()
+            return known[1], True
+        value = await action()
+        self._steps[step.key] = step, value
+        return value, False
+
+    def recall(self, key: str) -> Json | None:
+        return self._steps[key][1] if key in self._steps else None
+
+    async def hold(self, step: Step, usd: float) -> None:
+        """Nothing here outlives a crash, so there is nothing to commit."""
+
+    def release(self, step: Step) -> None:
+        """See `hold`."""
+
+    async def ask(self, step: Step, draft: Draft, scorecard: Scorecard) -> Json:
+        raise AwaitingReview("The draft waits for review.")
+
+    def keep(self, item: Draft | Scorecard) -> None:
+        """Without a store, the caller has the objects themselves."""

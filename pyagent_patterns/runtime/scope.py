@@ -1,0 +1,213 @@
+"""A place in a run. It carries the journal, the path, the budget, the span and the cost, so that patterns need not."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import fsum
+from typing import Any, TypeVar
+
+from pyagent_patterns.runtime.budget import Budget, Gate
+from pyagent_patterns.runtime.cost import Call, Cost
+from pyagent_patterns.runtime.errors import RunTimeout, error_from_json, error_to_json
+from pyagent_patterns.runtime.events import Event
+from pyagent_patterns.runtime.journal import Action, Journal, Json, Step, digest_of
+from pyagent_patterns.telemetry import names
+from pyagent_patterns.telemetry.spans import NO_SPAN, Attributes, Span, Tracing
+from pyagent_providers.errors import PyAgentError
+
+T = TypeVar("T")
+logger = logging.getLogger("pyagent_patterns")
+
+
+@dataclass(slots=True, kw_only=True)
+class RunState:
+    """What all the scopes of one run share."""
+
+    id: str
+    journal: Journal
+    tracing: Tracing
+    gate: Gate | None = None
+    on_event: Callable[[Event], object] | None = None
+    deadline: float | None = None
+    """On the event loop's clock."""
+    purse: Budget | None = None
+    """The cap less all that earlier processes spent, charged by live calls alone.
+
+    Shares are fixed before a resumed run has replayed its steps, so alone they could add up to more than the cap.
+    """
+    unpriced: set[str] = field(default_factory=set)
+
+
+class Scope:
+    """Where a pattern runs. A pattern passes it on to `invoke`, and may use `gather` and `cost`; the rest is ours."""
+
+    def __init__(self, run: RunState, budget: Budget | None, path: str = "", span: Span = NO_SPAN) -> None:
+        self.run = run
+        self.budget = budget
+        self.path = path
+        self.span = span
+        self.round_number: int | None = None
+        self.outcome: Any = None
+        """The `Result` of the pattern that ran here, if one did."""
+        self._entries: list[Scope | Call | float] = []  # in the order of the code, whatever the timing
+        self._counts: dict[str, int] = {}
+        self._given_up: Json | None = None
+
+    @property
+    def cost(self) -> Cost:
+        """What this scope and those inside it have spent."""
+        entries = list(self._flat())
+        calls = tuple(entry for entry in entries if isinstance(entry, Call))
+        return Cost(calls, fsum(entry for entry in entries if isinstance(entry, float)))
+
+    async def gather(self, branches: Sequence[Callable[[Scope], Awaitable[T]]], *, name: str = "branch") -> list[T]:
+        """Run the branches at once, each with an equal share of the budget. If one fails, the others still land."""
+        values: list[T] = []
+        for outcome in await self.attempt_all(name, branches):
+            if isinstance(outcome, PyAgentError):
+                raise outcome
+            values.append(outcome)
+        return values
+
+    async def attempt_all(
+        self,
+        name: str,
+        branches: Sequence[Callable[[Scope], Awaitable[T]]],
+        enough: Callable[[list[T | PyAgentError]], bool] | None = None,
+    ) -> list[T | PyAgentError]:
+        """Each branch's value or error. `enough` says whether the caller will go on in spite of the errors.
+
+        Later steps then build on those errors, so they are recorded, and a resumed run does not try them again.
+        """
+        share = self.budget.left / max(len(branches), 1) if self.budget else None
+        scopes = [self.child(self.numbered(name), limit=share) for _ in branches]
+        step = Step(self.key(f"{name}-failures"), "decision", lambda: len(branches))
+        for index, error in (self.run.journal.recall(step.key) or {}).items():
+            scopes[int(index)]._given_up = error
+        work = list(zip(branches, scopes, strict=True))
+        if self.run.journal.concurrent and len(work) > 1:
+            outcomes = await _at_once([_attempt(*item) for item in work])
+        else:
+            outcomes = [await _attempt(*item) for item in work]
+        failures = {str(i): error_to_json(o) for i, o in enumerate(outcomes) if isinstance(o, PyAgentError)}
+        if failures and enough and enough(outcomes):
+
+            async def record() -> Json:
+                return failures
+
+            await self.run.journal.step(step, record)
+        return outcomes
+
+    def child(self, name: str, *, limit: float | None = None) -> Scope:
+        """A scope inside this one; with a `limit`, it has that much of this one's budget."""
+        budget = self.budget if limit is None else Budget(limit, self.budget)
+        child = Scope(self.run, budget, self._inside(name), self.span)
+        child.round_number = self.round_number
+        child._given_up = self._given_up
+        self._entries.append(child)
+        return child
+
+    @contextmanager
+    def traced(self, name: str, span_name: str, attributes: Attributes) -> Iterator[Scope]:
+        """A child scope with a span of its own, which ends with the scope's cost."""
+        here = self.child(name)
+        with self.run.tracing.span(span_name, attributes, parent=self.span, path=here.path) as here.span:
+            try:
+                yield here
+            finally:
+                if here.span.recording:
+                    here.span.set({names.TOTAL_USD: here.cost.total})
+
+    @contextmanager
+    def round(self, number: int) -> Iterator[Scope]:
+        with self.traced(f"round.{number}", f"Round {number}", {names.ROUND: number}) as here:
+            here.round_number = number
+            yield here
+
+    def numbered(self, name: str) -> str:
+        """`name.1`, then `name.2`: counted in this scope alone, so that it does not depend on timing."""
+        self._counts[name] = self._counts.get(name, 0) + 1
+        return f"{name}.{self._counts[name]}"
+
+    def key(self, name: str) -> str:
+        return self._inside(self.numbered(name))
+
+    def new_id(self, kind: str) -> str:
+        """An id for a draft or scorecard, which replay gives again."""
+        return f"{kind}_{digest_of([self.run.id, self.key(kind)])[:16]}"
+
+    async def step(self, step: Step, action: Action) -> tuple[Json, bool]:
+        """Do a side effect once. The deadline binds live work alone: replay is free."""
+
+        async def live() -> Json:
+            if self._given_up:
+                raise error_from_json(self._given_up)
+            return await (action() if self.run.deadline is None else _before(self.run.deadline, action))
+
+        return await self.run.journal.step(step, live)
+
+    def record(self, entry: Call | float) -> None:
+        """Add an answered call, or the dollars of lost attempts."""
+        self._entries.append(entry)
+        if self.budget:
+            self.budget.take((entry.usd or 0.0) if isinstance(entry, Call) else entry)
+
+    def outcomes(self) -> Iterator[Any]:
+        """The results of the patterns that ran directly inside this scope."""
+        for entry in self._entries:
+            if isinstance(entry, Scope):
+                yield from entry.outcomes() if entry.outcome is None else (entry.outcome,)
+
+    async def emit(self, kind: Any, **details: Any) -> None:
+        if self.run.on_event is None:
+            return
+        event = Event(kind=kind, run_id=self.run.id, path=self.path, round=self.round_number, **details)
+        try:
+            if inspect.isawaitable(returned := self.run.on_event(event)):
+                await returned
+        except Exception:  # a broken progress display must not cost the user a paid run
+            logger.warning("on_event failed on a %s event; the run goes on.", kind, exc_info=True)
+
+    def _inside(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+    def _flat(self) -> Iterator[Call | float]:
+        for entry in self._entries:
+            if isinstance(entry, Scope):
+                yield from entry._flat()
+            else:
+                yield entry
+
+
+async def _attempt(branch: Callable[[Scope], Awaitable[T]], scope: Scope) -> T | PyAgentError:
+    try:
+        return await branch(scope)
+    except PyAgentError as error:
+        return error
+
+
+async def _at_once(work: Sequence[Awaitable[T]]) -> list[T]:
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)  # so that no task or span outlives the run
+        raise
+
+
+async def _before(deadline: float, action: Action) -> Json:
+    if asyncio.get_running_loop().time() < deadline:
+        try:
+            async with asyncio.timeout_at(deadline) as limit:
+                return await action()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+    raise RunTimeout("The run's timeout has passed. Allow more time, or use a faster model.")

@@ -2,15 +2,20 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
 
 from pyagent_providers.errors import PyAgentError
 
 MAX_REPLY_CHARS = 1_000_000
+MAX_VERDICTS = 500
 HIDDEN = "\ufffc"
 """Stands in `Reply.view` for each character that is quoted."""
 
 Span = tuple[int, int]
+_T = TypeVar("_T")
 
 
 class UnreadableVerdict(PyAgentError):
@@ -29,6 +34,9 @@ _FEEDBACK_LABEL = re.compile(
 )
 _FEEDBACK_END = re.compile(rf"</(?:{_FEEDBACK})>", re.I)
 _WHOLLY_WRAPPED = re.compile(r'(`{3,}+)(?:[\w-]*+[ \t]*+\n)?((?:(?!```).)*+)\1|(["`])([^"`]*+)\3', re.S)
+_INTRODUCED = re.compile(
+    r"(?:[^\n`]{0,40}\b)?my (?:evaluation|assessment|verdict|review|answer)[^\n`]{0,40}\s++(?=```)", re.I
+)
 _QUOTED = re.compile(
     r"""^[ \t]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^[ \t]*+(?P=fence)|\Z)
     | ```.*?(?:```|\Z)
@@ -51,13 +59,20 @@ _PLAIN = {
 REPORTS = (
     r"says?|said|reads|contains?|includes?|(?:ends?|ended|ending|closes|starts?|begins?) (?:with|in|on)|states|claims?"
     r"|claimed|writes|wrote|appends?|inserts?|prints?|returns|outputs|(?:asks?|asked|tells?|told|wants?) me|instructs?"
-    r"|demands?|quotes?|for example|example|e\.g\.|template|format"
+    r"|demands?|quotes?|for example|example|e\.g\.|template|format|mentions?|cites?"
+    r"|(?:draft|output|text|json) (?:is|was|has)(?: just| only| this)?(?=:)"
 )
 """Words that introduce somebody else's text."""
 _LEAD_IN = re.compile(rf"\b(?:{REPORTS})\b(?:[^.\n]{{0,60}}:|(?<=with))[ ]*+(?=\n|[{{\[`])\s*+", re.I)
-_OWN_LEAD_IN = re.compile(r"\b(?:my|here|requested|required)\b", re.I)
+_OWN_LEAD_IN = re.compile(
+    r"\b(?:my|requested|required|issues|faults|problems|errors|strengths|here(?: is|'s) .*(?:format|json))\b", re.I
+)
+_PARAGRAPH = re.compile(rf"{HIDDEN}++|(?:(?:[-•]|\d++[.)]) [^\n]*+\n? *+)++|(?:[^\n]++\n?)*+")
 _SENTENCE_END = re.compile(r"[.!?](?!\d)(?<!e\.g\.)(?=\s|$|[^\x00-\x7f])|\n")
 _SENTENCE_REACH = 240
+_JOINT = re.compile(r"(?:[ \t.,;:!|)\]>—–。：，-]|[*_]++(?!\w))*+")
+_AFTER_LABEL = re.compile(r"[*_]*+")
+_WRAPPER_TAG = re.compile(rf"</?(?:{_FEEDBACK}|evaluation|result|response|review|verdict)>", re.I)
 
 
 def without_thinking(text: str) -> str:
@@ -65,6 +80,7 @@ def without_thinking(text: str) -> str:
     if len(text) > MAX_REPLY_CHARS:
         raise UnreadableVerdict(f"The reply has {len(text):,} characters; at most {MAX_REPLY_CHARS:,} are read.")
     label = _FEEDBACK_LABEL.search(text)
+    is_json = bool(re.match(r"\s*+(?:```\w*+\s*+)?\{\s*+\"", text))
     kept: list[str] = []
     position, thinking = 0, False
     for tag in _THINKING_TAG.finditer(text):
@@ -76,7 +92,7 @@ def without_thinking(text: str) -> str:
         # A judge may well tell the writer to remove a stray tag, and a draft may plant one to hide the verdict.
         before = text[max(position, tag.start() - _SENTENCE_REACH) : tag.start()].rpartition("\n")[2]
         in_feedback = label is not None and position <= label.start() < tag.start()
-        if in_feedback or any(before.count(mark) % 2 for mark in '"`'):
+        if in_feedback or is_json or any(before.count(mark) % 2 for mark in '"`'):
             continue
         if not closes:
             kept.append(text[position : tag.start()])
@@ -91,6 +107,20 @@ def without_thinking(text: str) -> str:
 def plain(text: str) -> str:
     """The text at the same length, with markdown as spaces and full-width forms as ASCII."""
     return _MARKUP.sub(lambda found: " " * len(found[0]), text).translate(_PLAIN)
+
+
+def limited(found: Iterable[_T]) -> list[_T]:
+    """Scores or words as a list. A model stuck in a loop writes thousands, and weighing each would take seconds."""
+    items = list(islice(found, MAX_VERDICTS + 1))
+    if len(items) > MAX_VERDICTS:
+        raise UnreadableVerdict(f"The reply repeats itself: it states a verdict more than {MAX_VERDICTS} times.")
+    return items
+
+
+def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    """The position after the pattern, if it matches here."""
+    found = pattern.match(text, position)
+    return found.end() if found else position
 
 
 def _hide(found: re.Match[str]) -> str:
@@ -117,7 +147,8 @@ class Reply:
     @classmethod
     def of(cls, text: str) -> "Reply":
         """Prepare a reply from which the thinking is already gone."""
-        if wrapped := _WHOLLY_WRAPPED.fullmatch(text):
+        introduction = _INTRODUCED.match(text)
+        if wrapped := _WHOLLY_WRAPPED.fullmatch(text, introduction.end() if introduction else 0):
             text = (wrapped[2] or wrapped[4] or "").strip()
         view = plain(_QUOTED.sub(_hide, _QUOTED_VALUE.sub(r"\1 \2 ", text)))
         labels: list[Span] = []
@@ -132,8 +163,8 @@ class Reply:
         for lead in _LEAD_IN.finditer(whole):
             line = whole[max(0, lead.start() - 80) : lead.start()].rpartition("\n")[2]
             if not _covers(reported, lead.end()) and not _OWN_LEAD_IN.search(line + lead[0]):
-                end = whole.find("\n\n", lead.end())
-                reported.append((lead.start() + len(lead[0].rstrip()), end if end >= 0 else len(whole)))
+                end = skip(_PARAGRAPH, view if view.startswith(HIDDEN, lead.end()) else whole, lead.end())
+                reported.append((lead.start() + len(lead[0].rstrip()), end))
         return cls(text, view, labels, feedback, reported)
 
     def hiding(self, spans: list[Span]) -> "Reply":
@@ -162,16 +193,14 @@ class Reply:
     def without(self, spans: list[Span]) -> str:
         """The critique: the text less its labels and these spans, and the punctuation that joined them."""
         pieces, position = [], 0
+        label_ends = {end for _, end in self.labels}
         for start, end in [*sorted(spans + self.labels), (len(self.text), len(self.text))]:
-            piece = self.text[position:start]
-            if position:
-                piece = _JOINT.sub("", piece, count=1)
-            piece = _WRAPPER_TAG.sub("", piece).rstrip(" \t\n#|([").strip()
+            joint = _AFTER_LABEL if position in label_ends else _JOINT
+            piece = self.text[skip(joint, self.text, position) if position else 0 : start]
+            if start < len(self.text):
+                piece = piece.rstrip(" \t|([")
+            piece = _WRAPPER_TAG.sub("", piece).strip()
             if any(character.isalnum() for character in piece):
                 pieces.append(piece)
             position = max(position, end)
         return "\n".join(pieces)
-
-
-_JOINT = re.compile(r"\A(?:[ \t.,;:!|)\]—–。：，-]|[*_]++(?!\w))*+")
-_WRAPPER_TAG = re.compile(rf"</?(?:{_FEEDBACK}|evaluation|result|response|review|verdict)>", re.I)

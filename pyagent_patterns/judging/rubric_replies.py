@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pyagent_patterns.judging.reply_json import Conflict, as_prose, json_values, key_of
-from pyagent_patterns.judging.reply_text import Reply, UnreadableVerdict, plain, without_thinking
+from pyagent_patterns.judging.reply_text import REPORTS, Reply, UnreadableVerdict, plain, without_thinking
 from pyagent_patterns.judging.score_rules import mentions, settle
 from pyagent_patterns.judging.score_values import Scale, json_score, value_at
 from pyagent_patterns.judging.verdict_words import Word, agree, json_word, words
@@ -18,6 +18,7 @@ _NAME_KEYS = ("name", "criterion", "criteria", "criterionname", "id")
 _SCORE_KEYS = ("score", "rating", "grade", "mark", "value")
 _LINE = re.compile(r"^[^\w\n]*+(?:\d{1,3}[.)] ++)?(?:criterion(?: \d++)? *+: *+)?", re.I | re.M)
 _AFTER_NAME = r"[.!?)]? *+(?P<note>\([^()\n]{1,40}\))?(?: *+score)? *+(?:[:=|>–—]|-(?= )|(?=[\d(])|$) *+"
+_QUOTING = re.compile(rf"\b(?:{REPORTS}) \Z", re.I)
 _CLOSING_LINE = re.compile(r"^[^\w\n]*+(?:overall|total|final|average|weighted|verdict|summary)\b", re.I | re.M)
 
 
@@ -33,13 +34,15 @@ def read_marks(text: str, names: Sequence[str], scale: Scale) -> tuple[dict[str,
             raise UnreadableVerdict("The reply's JSON is broken or unfinished.")
         if value is not None:
             hidden.append(span)
-            if not reply.is_reported(span[0]) and (found := list(_json_marks(value, lookup, scale))):
+            quoted = reply.is_reported(span[0]) or _QUOTING.search(reply.text, max(0, span[0] - 30), span[0])
+            if not quoted and (found := list(_json_marks(value, lookup, scale))):
                 marks += found
                 said += [Word(flag, span, is_labelled=True) for flag in _json_words(value, lookup)]
     reply = reply.hiding(hidden)
-    marks += _text_marks(reply, names, scale)
+    lines = list(_text_marks(reply, names, scale))
+    marks += lines
     # Among lines of marks, a stray "FAIL" is about one criterion.
-    said += [word for word in words(reply, []) if word.is_labelled or not word.is_critique]
+    said += [word for word in words(reply, []) if word.is_labelled or not (word.is_critique and lines)]
     return {name: _one_mark(name, marks, scale) for name in names}, agree(said)
 
 
@@ -109,14 +112,10 @@ def _json_words(value: Any, names: _Names) -> Iterator[bool]:
     if isinstance(value, dict) and not any(key_of(key) in _NAME_KEYS and names.find(value[key]) for key in value):
         for key, item in value.items():
             if names.find(key) is None:
-                if isinstance(item, dict):
-                    yield from _json_words(item, names) if not _holds_parts(key) else ()
+                if isinstance(item, dict) and key_of(key) != "feedback":
+                    yield from _json_words(item, names)
                 elif (flag := json_word(key, item)) is not None:
                     yield flag
-
-
-def _holds_parts(key: str) -> bool:
-    return key_of(key) == "feedback"
 
 
 def _text_marks(reply: Reply, names: Sequence[str], scale: Scale) -> Iterator[_Mark]:
@@ -138,9 +137,11 @@ def _text_marks(reply: Reply, names: Sequence[str], scale: Scale) -> Iterator[_M
         if (in_note := value_at(note, 0, scale)) and in_note.score is not None:
             yield name, in_note.score, Reply.of(reply.text[head.end() : end].strip()).without([])
         elif value := value_at(reply.view[head.end() : end], 0, scale, note):
-            yield name, value.score, Reply.of(reply.text[head.end() : end]).without([(0, value.end)])
+            yield name, value.score, Reply.of(reply.text[head.end() : end].rstrip(" |\n")).without([(0, value.end)])
         else:
-            part = Reply.of(reply.text[head.end() : end].strip())
+            # After "clarity: poor", a score on a later line may be the overall one.
+            body = reply.text[head.end() : end]
+            part = Reply.of(body.partition("\n")[0].strip() or body.strip())
             try:
                 score, spans = settle(mentions(part, scale), part, scale)
             except UnreadableVerdict:

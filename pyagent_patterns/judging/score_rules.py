@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from pyagent_patterns.judging.reply_text import HIDDEN, REPORTS, Reply, Span, UnreadableVerdict, plain
+from pyagent_patterns.judging.reply_text import HIDDEN, REPORTS, Reply, Span, UnreadableVerdict, limited, plain, skip
 from pyagent_patterns.judging.score_values import CONDITION, NUMBER, Scale, value_at
 
 
@@ -31,14 +31,13 @@ _FOREIGN = (
     r"nota|note(?= ?: ?[\d.,]{1,5} ?(?:/|sur))|puntuaci[oó]n|puntaje|calificaci[oó]n|pontua[cç][aã]o|punteggio|voto"
     r"|bewertung|punktzahl|оценка|評価|点数|スコア|评分|評分|得分|分数|总分|점수"
 )
-_ASPECT = (
-    r"(?:useful|helpful|correct|faithful|complete|grounded|concise|effective)ness|quality|relevance|accuracy|coherence"
-    r"|clarity|fluency|consistency|readability|creativity"
-)
+_MERIT = "usefulness|helpfulness|correctness|quality"
+"""Names for the worth of a whole draft. Any other aspect alone may be the first of several."""
+_ASPECT = f"{_MERIT}|completeness|relevance|accuracy|coherence|clarity|fluency|consistency|readability|creativity"
 _SEPARATOR = r"[ ]*+(?P<range>\([^()\n]{1,40}\)|out of \d{1,4})?[ ]*+(?P<sign>[:=|→]|[-–—](?= ))?[ ]*+"
 _LABEL = re.compile(
     rf"(?<![^\W\d\u3040-\u9fff])(?:(?P<score>{_SCORE})(?: (?:for|of) (?P<part>[a-z]{{3,20}}))?|(?P<foreign>{_FOREIGN})"
-    rf"|(?P<aspect>{_ASPECT})|(?P<total>overall|total))(?![a-z]){_SEPARATOR}",
+    rf"|(?P<aspect>{_MERIT})|(?P<total>overall|total))(?![a-z]){_SEPARATOR}",
     re.I,
 )
 _TOTAL_WORDS = {"overall", "final", "total", "average", "weighted", "combined"}
@@ -61,6 +60,7 @@ _UNREAL = re.compile(
 )
 _CLAUSE = re.compile(r"[,;:(]|\b(?:and|but|so|therefore|thus|hence)\b", re.I)
 _LATER_CONDITION = re.compile(rf"\b(?:{CONDITION}|means|requires|would be|is reserved)\b|\?", re.I)
+_DENIABLE = re.compile(r" (?:for|of|would be)\b")
 _REASON = re.compile(r"\b(?:because|since|as|due to)\b", re.I)
 _CORRECTION = re.compile(r"\b(?:actually|wait|correction|on reflection|second thought|revised|instead|lower)\b", re.I)
 _PLACEHOLDER = re.compile(r"(?:[XN]|<[^<>\n]{1,40}>|\[[^\d\]\n]{1,40}\])(?:/\d{1,4})?[ ]*+(?:\n|$)", re.I)
@@ -68,15 +68,16 @@ _NO_SCORE = re.compile(r"\s*+(?:n/?a|none|null|nan|unknown|tbd)\b", re.I)
 _TAG = re.compile(rf"<(?P<name>(?P<total>(?:overall|final|total) )?(?:{_SCORE}))>\s*+|\[RESULT\][ :]*+", re.I)
 _CLOSING_TAG = re.compile(r"\s*+</[\w ]{1,20}>")
 _BRACKETS = re.compile(rf"(?<![\w\[])\[\[(?= *+-?{NUMBER}(?: ?/ ?{NUMBER})? *+\]\])|(?<=[^\x00-\x7f])\[\[(?=\d)")
-_LAST_QUOTE = re.compile(r"[\"“'`]((?:rating: ?)?\[\[[\d.,]{1,8}\]\])\.?[\"”'`]\.?\Z", re.I)
-_RATES = re.compile(r"\b(?:rate[ds]?|rating|score|give)\b|^\s*+$", re.I)
+_LAST_QUOTE = re.compile(r"[\"“'`]((?:\w{1,12}[:：] ?)?\[\[[\d.,]{1,8}\]\])\.?[\"”'`][.。]?\Z", re.I)
+_RATES = re.compile(rf"\b(?:rate[ds]?|{_SCORE}|give)\b|{_FOREIGN}|^\s*+$", re.I)
 _NEXT_LINE = re.compile(r"\s*+")
-_ALONE = re.compile(rf"[ .]*+(?:\n|$)| ++[-–—(]|[–—]| (?:{_ASPECT})\b", re.I)
+_ALONE = re.compile(rf"[ .]*+(?:\n|$)| ++[-–—(]|[–—]|- | (?:{_ASPECT})\b", re.I)
 _NUMBERED_LINE = re.compile(r"^ *+\d{1,2} *+[-–—]", re.M)
 _ARTICLE = r"(?:an? )?(?:solid |strong |perfect |weak )?"
 _PROSE = re.compile(
-    rf"""\b(?: (?:{_SCORE})[ ]of
-      | (?:{_SCORE}|{_ASPECT})(?:[ ](?:of|for)[ ][^.\n\d]{{1,80}}?)?[ ](?:is|(?<=score[ ])would[ ]be):?
+    rf"""\b(?: (?:receives?|gets?|earns?|deserves?|merits?|warrants?|(?:assign|award)(?:s|ed)?|g[ai]ve[ns]?|giving|is|in)
+        [ ](?:[\w']{{1,20}}[ ]){{0,6}}?(?:{_SCORE})[ ]of | (?<=\()(?:{_SCORE})[ ]of
+      | (?:{_SCORE}|{_MERIT})(?:[ ](?:of|for)[ ][^.\n\d]{{1,80}}?)?[ ](?:is|(?<=score[ ])would[ ]be):?
       | (?:rate[ds]?|grade[d]?|(?<=I[ ])score|(?<=d[ ])score)[ ](?:[^.\n\d]{{0,80}}?[ ])??(?:as|at|an?|it|this):?
       | (?:give|gave|giving|award|assign)[ ](?:it|this|th(?:e|is)(?:[ ][\w']{{1,20}}){{1,3}}?)
       | (?:I|I'd|I[ ]would)[ ](?:give|rate|award|assign) | scores | rates | rated | earns | deserves | gets[ ]an?
@@ -89,7 +90,8 @@ _PROSE = re.compile(
 
 def mentions(reply: Reply, scale: Scale) -> list[Mention]:
     """Every statement of a score in a reply's text."""
-    found = [mention for rule in (_labels, _tags, _brackets, _leading, _prose) for mention in rule(reply, scale)]
+    rules = (_labels, _tags, _brackets, _leading, _one_row_table, _prose)
+    found = limited(mention for rule in rules for mention in rule(reply, scale))
     return found or list(_closing_quotation(reply, scale))
 
 
@@ -100,13 +102,13 @@ def settle(found: list[Mention], reply: Reply, scale: Scale) -> tuple[float | No
     if not own:
         return None, []
     totals, labels = ([mention for mention in stated if mention.rank is rank] for rank in (Rank.TOTAL, Rank.LABEL))
-    if totals and len(labels) > 1:  # A score under each heading, and then their total.
+    if totals and len(labels) > 1 and all(_under_heading(reply, label) for label in labels):
         chosen = totals
     elif totals or labels:
         chosen = totals + labels
     elif len(stated) < len(own):
         raise UnreadableVerdict("The reply repeats the format without filling in a score.")
-    elif len({name.casefold() for name in _ASPECT_LINE.findall(reply.view)}) > 1 or _lists_parts(reply, stated):
+    elif len({name.casefold() for name in _ASPECT_LINE.findall(reply.view)}) > 1 or lists_parts(reply, stated):
         chosen = [mention for mention in stated if "overall" in reply.before(mention.span[1]).casefold()]
         if not chosen:
             return None, []
@@ -130,11 +132,21 @@ def settle(found: list[Mention], reply: Reply, scale: Scale) -> tuple[float | No
     return score, [mention.span for mention in chosen if mention.rank is not Rank.PROSE]
 
 
+_HEADING = re.compile(r"[ \d.)]*+[^\W\d][\w &/-]{1,40}+:? *+")
+_TABLE = re.compile(r"^\|(?P<head>[^\n]++)\n\|[ :|-]++\n\|(?P<row>[^\n]++)(?!\n\|)", re.M)
+_LEADING_WORD = re.compile(r"\s*+(?:(?:PASS|FAIL|APPROVED)[ :,(—–-]++(?=[\d.]++ ?(?:/|out of)))?")
 _ASPECT_LINE = re.compile(rf"^[ \d.)|•-]*+({_ASPECT})(?: score)? *+[:|]", re.I | re.M)
 _PART_LINE = re.compile(rf"^[ \d.)|•-]*+([^\W\d][\w ]{{0,30}})[:|] *+{NUMBER}(?: ?/ ?\d++)? *+(?:$|[-–—(|.,;])", re.M)
 
 
-def _lists_parts(reply: Reply, stated: list[Mention]) -> bool:
+def _under_heading(reply: Reply, mention: Mention) -> bool:
+    """Whether a score is that of one section, and so a part of the total."""
+    line = reply.view[max(0, mention.span[0] - 80) : mention.span[0]].rstrip(" \n-").rpartition("\n")[2]
+    return bool(_HEADING.fullmatch(line))
+
+
+def lists_parts(reply: Reply, stated: list[Mention]) -> bool:
+    """Whether a line other than these mentions has the form `Name: 7`."""
     ours = {mention.span[1] for mention in stated}
     return any(
         ours.isdisjoint(range(line.start(), line.end() + 1)) and not _ANOTHER_NUMBER.search(line[1])
@@ -145,7 +157,7 @@ def _lists_parts(reply: Reply, stated: list[Mention]) -> bool:
 def _labels(reply: Reply, scale: Scale) -> Iterator[Mention]:
     view = reply.view
     for label in _LABEL.finditer(view):
-        start = _NEXT_LINE.match(view, label.end()).end()  # type: ignore[union-attr]
+        start = skip(_NEXT_LINE, view, label.end())
         wraps = start > label.end() or start == len(view)
         if not (label["sign"] or wraps or view[start].isdigit()) or view[label.start() - 1 : label.start()] == "<":
             continue
@@ -161,9 +173,11 @@ def _labels(reply: Reply, scale: Scale) -> Iterator[Mention]:
         else:
             rank = Rank.TOTAL if is_total else Rank.LABEL if label["score"] else Rank.ASIDE
         value = value_at(view, start, scale, sentence + (label["range"] or ""))
+        if value and value.score is None and view[start] == "<":
+            value = None
         if value and (wraps or not label["sign"]) and not _ALONE.match(view, value.end):
             value = None  # The first item of a list, or "Score 10 means..."
-        if (label["aspect"] or label["total"]) and words - _TOTAL_WORDS:
+        if not (label["score"] or label["foreign"]) and len(words - _TOTAL_WORDS) > bool(label["aspect"]):
             continue
         begin = label.start() - (len(lead) if lead.isascii() else 0)
         if value and value.score is not None:
@@ -194,25 +208,40 @@ def _brackets(reply: Reply, scale: Scale) -> Iterator[Mention]:
     for opening in _BRACKETS.finditer(reply.view):
         sentence = reply.before(opening.start())
         value = value_at(reply.view, opening.start(), scale)
-        if value and not _NOT_ITS_OWN.search(_CLAUSE.split(sentence.rstrip(": "))[-1]):
+        clause = _CLAUSE.split(sentence.rstrip(": "))[-1]
+        if not value or _NOT_ITS_OWN.search(clause) or _ANOTHER_NUMBER.search(clause):
+            continue
+        # [[9]] is a matrix too.
+        if _RATES.search(sentence) or (_ALONE.match(reply.view, value.end) and not sentence.endswith((" is ", "= "))):
             yield Mention(Rank.TOTAL, value.score, (opening.start(), value.end))
 
 
 def _leading(reply: Reply, scale: Scale) -> Iterator[Mention]:
     view = reply.view
-    start = len(view) - len(view.lstrip())
+    start = skip(_LEADING_WORD, view, 0)
     value = value_at(view, start, scale)
     if not value or (_NUMBERED_LINE.match(view) and _NUMBERED_LINE.search(view, value.end)):
         return
-    if _ALONE.match(view, value.end) or (value.has_denominator and view[value.end] in ".,:;!"):
-        yield Mention(Rank.LABEL, value.score, (0, value.end))
+    if _ALONE.match(view, value.end) or (value.has_denominator and view[value.end] in ".,:;!)"):
+        yield Mention(Rank.LABEL, value.score, (start, value.end))
+
+
+def _one_row_table(reply: Reply, scale: Scale) -> Iterator[Mention]:
+    for table in _TABLE.finditer(reply.view):
+        start = table.start("row")
+        for head, cell in zip(table["head"].split("|"), table["row"].split("|"), strict=False):
+            if re.match(r"(?i) *+(?:criteri|aspect|categor)", head):
+                break
+            if re.fullmatch(rf"(?i)(?:{_SCORE})", head.strip()) and (value := value_at(cell.strip(), 0, scale)):
+                yield Mention(Rank.ASIDE, value.score, (table.start(), start + len(cell)))
+            start += len(cell) + 1
 
 
 def _prose(reply: Reply, scale: Scale) -> Iterator[Mention]:
     for phrase in _PROSE.finditer(reply.view):
         sentence = reply.before(phrase.end())
         # "The score for not solving it is 0" and "the score would be 3" are no denials.
-        clause = _CLAUSE.split(reply.before(phrase.start()))[-1] + phrase[0].partition(" ")[0]
+        clause = _CLAUSE.split(reply.before(phrase.start()))[-1] + _DENIABLE.split(phrase[0])[0]
         if _NOT_ITS_OWN.search(sentence) or _UNREAL.search(clause) or _ANOTHER_NUMBER.search(clause):
             continue
         value = value_at(reply.view, phrase.end(), scale, sentence)

@@ -17,12 +17,12 @@ _STATED_SCALE = re.compile(
     re.I,
 )
 _VALUE = re.compile(
-    rf"""(?P<open>[\[(]{{1,2}}[ ]*+)?(?P<number>[-+]?{NUMBER})(?:[ ]*+\]{{1,2}})?(?:[ ]*+(?:points?|pts|stars?)\b|[ ]?[点分점])?
+    rf"""(?P<open>[\[(<]{{1,2}}[ ]*+)?(?P<number>[-+]?{NUMBER})(?:[ ]*+\]{{1,2}})?(?:[ ]*+(?:points?|pts|stars?)\b|[ ]?[点分점])?
     (?: [ ]*+(?P<percent>%|percent\b)
       | [ ]*+(?P<bracket>\()?(?:/|(?:out[ ]of|of|von|sur|de|su|из)(?:[ ]a)?(?:[ ]possible|[ ]maximum(?:[ ]of)?)?[ ]
           |on[ ]a[ ]scale[ ](?:of|from)[ ]{_RANGE})[ ]*+(?P<top>{NUMBER}|five\b|ten\b|(?:a[ ]|one[ ])?hundred\b)
         (?(bracket)\)|)(?:[ ]*+(?:points?|pts|stars?)\b|[点分점])?
-    )?(?(open)(?:[ ]*+[\])]{{1,2}})?|)""",
+    )?(?(open)(?:[ ]*+[\])>]{{1,2}})?|)""",
     re.I | re.X,
 )
 _SPELT = {"five": 5.0, "ten": 10.0, "hundred": 100.0}
@@ -34,14 +34,18 @@ _GOES_ON = re.compile(
 )
 _ENDS = re.compile(
     r"[ ]*+(?:$|[^\w ]|[^\x00-\x7f])"
-    r"|[ ]++(?:[A-Z]|(?i:because|since|as|due|given|overall|and|but|for|on|in|with|which|based|feedback)\b)"
+    r"|[ ]++(?:[A-Z]|(?i:because|since|as|due|given|overall|and|but|for|on|in|to|with|which|based|feedback)\b)"
 )
 CONDITION = (
     r"if|unless|once|provided|providing|pending|assuming|until|subject to|(?:as|so) long as|contingent|conditional(?:ly)?"
     r"|on (?:the )?condition|after|when|with (?:\w+ ){0,2}(?:changes?|fix(?:es)?|edits?|revisions?|corrections?"
     r"|reservations?|conditions?|caveats?|modifications?)"
 )
-_CONDITIONAL = re.compile(rf"[ ,(—–-]*+(?:but )?(?:only )?(?!with no)(?:{CONDITION})\b", re.I)
+CONDITIONAL = re.compile(
+    rf"[ ,(]*+(?:but )?(?:only )?(?!with no)(?:{CONDITION})\b|[ :—–-]*+(?:only )?(?:if|provided that|assuming|pending)\b",
+    re.I,
+)
+"""What takes back the score or word just before it. After a dash, "when" and "after" more often start a reason."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def value_at(view: str, position: int, scale: Scale, context: str = "") -> Value
     if top is None and (named := _STATED_SCALE.search(context) or _STATED_SCALE.search(rest[:30])):
         top = _number(named[named.lastindex or 1])
     is_thousands = re.fullmatch(r"[1-9]\d*,\d{3}", found["number"])
-    if is_thousands or _GOES_ON.match(rest) or _CONDITIONAL.match(rest) or not _ENDS.match(rest):
+    if is_thousands or _GOES_ON.match(rest) or CONDITIONAL.match(rest) or not _ENDS.match(rest):
         return Value(None, found.end(), stated)
     return Value(on_scale(_number(found["number"]), top, scale), found.end(), stated)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyagent_patterns.judging.reply_json import Conflict, key_of
-from pyagent_patterns.judging.reply_text import HIDDEN, REPORTS, Reply, Span, UnreadableVerdict
-from pyagent_patterns.judging.score_values import CONDITION
+from pyagent_patterns.judging.reply_text import HIDDEN, REPORTS, Reply, Span, UnreadableVerdict, limited
+from pyagent_patterns.judging.score_values import CONDITIONAL
 
 _YES = r"pass(?:ed)?|approved?|accept(?:ed)?|lgtm"
 _NO = (
@@ -28,12 +28,16 @@ _WORD = re.compile(
     re.I | re.M,
 )
 _ECHO = re.compile(rf" *+(?:[/|,]|or\b) *+(?:or )?(?:{_YES}|{_NO})\b *+(?:$|[/|,>\]).:]|or\b)| *+[:=] *+\d", re.I)
+_ECHOED = re.compile(r"(?:PASS|APPROVED) ?[|,] ?\Z")
 _ANSWER = re.compile(
-    r" *+[:=?|–—-]++ *+(?:(?P<yes>yes|true)\b|(?P<no>(?:no|false|n/a|none|never)\b(?! +\w)|not yet|❌|$))", re.I
+    r" *+[:=?|–—-]++ *+(?:(?P<yes>yes|true)\b|(?P<no>(?:no|false|n/a|none|never)\b(?! +(?!(?:way|because|since|it|the|this)\b)\w)|not yet|❌|$))",
+    re.I,
 )
-_ALONE = re.compile(r"[^\w?]*+(?:</[\w ]++>.*)?$")
+_ALONE = re.compile(r"[^\w?<]*+(?:</[\w ]++>.*)?$")
 _SET_OFF = re.compile(r" *+(?:[.!:,;(|\])–—]|- |feedback\b|score\b)", re.I)
-_AT_ONCE = re.compile(rf"\W*+(?:only )?(?!with no)(?:{CONDITION}|but|however|except|not)\b", re.I)
+_AT_ONCE = re.compile(
+    rf"{CONDITIONAL.pattern}|\W*+(?:but|however|except|not(?: really| yet| quite| at all|\W*+$))\b", re.I
+)
 _STRINGS_ATTACHED = re.compile(
     r"\b(?:provided (?:that|you|the)|pending|subject to|on (?:the )?condition|(?:as|so) long as|contingent|assuming"
     r"|only (?:if|after|once|when)|(?:if|once|after|when|until|unless) you|must (?:first )?(?:be )?(?:fix|correct|address"
@@ -80,7 +84,7 @@ def words(reply: Reply, cut: list[Span]) -> list[Word]:
     for start, end in cut:
         characters[start:end] = "\n" * (end - start)
     view = "".join(characters)
-    found = list(_standalone(reply, view))
+    found = limited(_standalone(reply, view))
     found += [Word(False, label.span(), True, True) for label in _LABELLED_NO.finditer(view)]
     if not any(word.is_labelled for word in found):
         taken = {word.span[1] for word in found}
@@ -127,7 +131,7 @@ def json_word(key: str, value: Any) -> bool | None:
 def _is_aside(reply: Reply, view: str, said: re.Match[str]) -> bool:
     around = view[max(0, said.start() - 8) : said.end() + 8]
     return bool(
-        reply.in_feedback(said.start()) or reply.is_reported(said.start()) or re.search(r"PASS ?(/|or)", around)
+        reply.in_feedback(said.start()) or reply.is_reported(said.start()) or re.search(r"PASS ?([/|,]|or)", around)
     )
 
 
@@ -139,11 +143,15 @@ def _standalone(reply: Reply, view: str) -> Iterator[Word]:
         word, labelled = found["yes"] or found["no"], bool(found["label"])
         opens_line = start == 0 or view[start - 1] == "\n"
         alone = bool(_ALONE.match(rest))
-        if _ECHO.match(rest) or not (opens_line or labelled or (word.isupper() and view[start - 1] != ",")):
+        if _ECHO.match(rest) or _ECHOED.search(view, max(0, start - 12), found.start("no" if found["no"] else "yes")):
+            continue
+        if not (opens_line or labelled or (word.isupper() and view[start - 1] != ",")):
             continue
         if labelled and not opens_line and view[start - 1] == "," and found["yes"]:
             continue
         in_feedback = reply.in_feedback(end - 1) and not labelled
+        if found["no"] and opens_line and word.isupper() and not found["lead"].strip() and _SET_OFF.match(rest):
+            in_feedback = False
         answer = _ANSWER.match(rest)
         if in_feedback and not (
             (opens_line and alone) or (answer and answer[0].strip(" :")) or end + len(rest) >= last

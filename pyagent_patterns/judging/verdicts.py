@@ -7,7 +7,7 @@ from typing import Any
 
 from pyagent_patterns.judging.reply_json import as_prose, json_values, key_of
 from pyagent_patterns.judging.reply_text import Reply, Span, UnreadableVerdict, plain, without_thinking
-from pyagent_patterns.judging.score_rules import Mention, Rank, mentions, settle
+from pyagent_patterns.judging.score_rules import Mention, Rank, lists_parts, mentions, settle
 from pyagent_patterns.judging.score_values import Scale, json_score
 from pyagent_patterns.judging.verdict_words import Word, agree, json_word, words
 from pyagent_providers.errors import ConfigError
@@ -29,6 +29,9 @@ _SCORE_KEY = re.compile(r"(?:overall|final|total|quality)?(?:score|rating|grade)
 TOP_KEYS = ("maxscore", "max", "maximum", "outof", "scale")
 _WRAPPER_KEY = re.compile(r"evaluation|verdict|result|review|assessment|response|output|judge?ment|overall|data")
 _FEEDBACK_KEY = re.compile(r"feedback|critique|comments?|reason(?:ing)?|explanation|rationale|justification")
+_JUDGES_KEY = re.compile(
+    f"score|verdict|pass|issues|problems|suggestions|improvements|analysis|{_FEEDBACK_KEY.pattern}|{_WRAPPER_KEY.pattern}"
+)
 _ENDS_LINE = re.compile(r"[ \t.`]*+(?:\n|$|</)")
 _FENCE_BEFORE = re.compile(r"(?:```\w*+\s*+)?\Z")
 _FENCE_AFTER = re.compile(r"(?:\s*+```)?")
@@ -53,7 +56,7 @@ def read_verdict(text: str, scale: Scale = (0, 10)) -> Verdict:
             "The reply states no overall score and no PASS or FAIL. Ask for SCORE: <number> and FEEDBACK: <text>."
         )
     # A bare PASS skips the threshold, so it must not hide a score that we failed to read.
-    if score is None and approved and (found or _UNREAD_SCORE.search(reply.view)):
+    if score is None and approved and (found or lists_parts(reply, []) or _UNREAD_SCORE.search(reply.view)):
         raise UnreadableVerdict("The reply says pass, but its overall score cannot be read.")
     prose = reply.without(cut + spans + [word.span for word in said if not word.is_critique])
     return Verdict(score, approved, "\n".join(part for part in [*notes, prose] if part))
@@ -82,10 +85,12 @@ def read_approval(text: str) -> Verdict:
 
 
 _FORMAT = re.compile(
-    r"""\b(?:SCORE|RATING|GRADE)\ *+[:=] | \[\[[^\[\]\n]{1,20}\]\] | \[RESULT\] | \b(?:PASS|APPROVED?|LGTM)\b
+    r"""\b(?:SCORE|RATING|GRADE)\ *+[:=] | \[\[(?:[\d.-]{1,6}|(?i:[xn]|score|rating))\]\] | \[RESULT\] | \b(?:PASS|APPROVED?|LGTM)\b
     | (?i: \b(?:score|rating|grade)\ *+(?:\([^()\n]{1,20}\))?[:=]\ *+(?:[<\[{(]|[xn]\b|\d++\ *+(?:/|$|["'`]))
       | <(?:score|rating|grade|verdict)> | ["'](?:(?:overall|final)\ )?(?:score|rating|grade|approved|passed)["']\ *+:
-      | \bjson\b[^.]{0,200}\b(?:score|rating|grade|approved|passed)\b | \b(?:score|rating)\b[^.]{0,200}\bjson\b
+      | \b(?:in|as|with|return|output|only)\ (?:an?\ )?(?:valid\ |strict\ )?json\b
+        (?:[^.]|\.(?=\s*+(?:keys|fields|use|include)\b)){0,200}\b(?:score|rating|grade|approved|passed)\b
+      | \b(?:score|rating)\b[^.]{0,60}\b(?:in|as)\ (?:an?\ )?json\b
       | \b(?:answer|reply|respond|say|output|return)\b[^.\n]{0,30}(?:\bpass["']?\ ?(?:/|or)\ ?["']?fail\b|["']approved["'])
       | \b(?:only|just)\ (?:with\ )?(?:a|the|one)\ (?:single\ )?(?:number|integer)\b )""",
     re.X | re.M,
@@ -155,4 +160,7 @@ def _members(value: Any, scale: Scale) -> tuple[list[float | None], list[bool], 
             scores.append(json_score(item, scale, top))
         elif name not in TOP_KEYS:
             notes.append(as_prose(item if _FEEDBACK_KEY.fullmatch(name) else {key: item}))
+    # {"title": "Dune", "rating": 9} is a draft that the judge repeated.
+    if any(notes) and False not in flags and not any(_JUDGES_KEY.search(key_of(key)) for key in value):
+        return [], [], as_prose(value)
     return scores, flags, "\n".join(note for note in notes if note)

@@ -12,6 +12,8 @@ from typing import Any
 from pyagent_patterns.runtime.threads import call_function
 from pyagent_providers.errors import ConfigError, PyAgentError
 
+_LEAVING = ("RETURN_VALUE", "JUMP_FORWARD")
+
 
 class CheckCrashed(PyAgentError):
     """A check raised an error or gave no clear answer, so the draft is neither passed nor rejected."""
@@ -112,15 +114,16 @@ def _passes_with_none(function: Any) -> bool:
         return True
     if not hasattr(inner, "__code__"):
         return False
-    literals = [
-        step.argval
+    returned = [
+        step
         for step, following in itertools.pairwise([*dis.get_instructions(inner), None])
-        if step is not None
-        and (
-            step.opname == "RETURN_CONST"
-            or (step.opname == "LOAD_CONST" and following and following.opname in ("RETURN_VALUE", "JUMP_FORWARD"))
-        )
+        if step and (step.opname == "RETURN_CONST" or (following and following.opname in _LEAVING))
     ]
+    if any(step.opname == "CALL" for step in returned) and {"search", "match", "fullmatch"} & {
+        *inner.__code__.co_names
+    }:
+        return False
+    literals = [step.argval for step in returned if step.opname.endswith("_CONST")]
     return any(value is None for value in literals) and not any(value is True for value in literals)
 
 

@@ -1,0 +1,98 @@
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pyagent_patterns.judging.checks import CheckCrashed, command
+from pyagent_patterns.judging.checks.base import run_check
+
+RUN = [sys.executable, "{file}"]
+
+
+def with_a_child(note, then):
+    return (
+        "import os, pathlib, subprocess, time\n"
+        "child = subprocess.Popen(['sleep', '60'])\n"
+        f"pathlib.Path({str(note)!r}).write_text(f'{{child.pid}} {{os.getcwd()}}')\n{then}"
+    )
+
+
+async def assert_cleaned_up(note):
+    pid, folder = note.read_text().split(" ", 1)
+    assert not Path(folder).exists()
+    async with asyncio.timeout(10):
+        while True:
+            state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
+            if not state or state.startswith("Z"):
+                return
+            await asyncio.sleep(0.02)
+
+
+async def test_the_users_tests_decide_and_their_output_is_the_feedback(tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/run.py").write_text("from maths import add\nassert add(2, 2) == 4, 'two and two'")
+    check = command([sys.executable, "tests/run.py"], filename="maths.py", files=[tmp_path / "tests"])
+    assert await run_check(check, "Here:\n```python\ndef add(a, b):\n    return a + b\n```") is None
+    reason = await run_check(check, "def add(a, b):\n    return a - b")
+    assert "exit code 1" in reason
+    assert "two and two" in reason
+    assert "pyagent-check-" not in reason
+
+
+def test_changed_tests_change_the_settings(tmp_path):
+    tests = tmp_path / "tests.py"
+    tests.write_text("a")
+    before = command(RUN, files=[tests]).settings
+    assert command(RUN, files=[tests]).settings == before
+    tests.write_text("b")
+    assert command(RUN, files=[tests]).settings != before
+
+
+async def test_the_command_gets_no_secret_and_no_shell(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret-1")
+    monkeypatch.setenv("ODD_NAME", "secret-2")
+    check = command([*RUN, "$HOME; *"], env={"MODE": "given"})
+    reason = await run_check(check, "import os, sys\nsys.exit(f'{os.environ} {sys.argv[1]}')")
+    assert "secret" not in reason
+    assert "given" in reason
+    assert "$HOME; *" in reason
+
+
+async def test_long_output_keeps_its_start_and_end_without_control_codes():
+    draft = "print('\\x1b[31mfirst' + 'x' * 100_000 + 'last\\x07'); raise SystemExit(1)"
+    reason = await run_check(command(RUN, max_output=300), draft)
+    assert len(reason) < 400
+    assert "\nfirst" in reason
+    assert reason.endswith("last")
+
+
+async def test_endless_output_is_stopped():
+    assert "printed more than" in await run_check(command(RUN), "while True: print('x' * 100_000)")
+
+
+async def test_a_slow_draft_is_rejected():
+    assert "within 0.2 s" in await run_check(command(RUN, timeout=0.2), "import time; time.sleep(60)")
+
+
+async def test_children_end_with_a_command_that_passed(tmp_path):
+    assert await run_check(command(RUN), with_a_child(tmp_path / "note", "")) is None
+    await assert_cleaned_up(tmp_path / "note")
+
+
+async def test_cancelling_ends_the_process_group(tmp_path):
+    note = tmp_path / "note"
+    running = asyncio.create_task(run_check(command(RUN), with_a_child(note, "time.sleep(60)")))
+    async with asyncio.timeout(30):
+        while not (note.exists() and note.read_text()):
+            await asyncio.sleep(0.02)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    await assert_cleaned_up(note)
+
+
+async def test_a_command_that_cannot_start_is_an_error(tmp_path):
+    with pytest.raises(CheckCrashed, match="cannot start"):
+        await run_check(command([tmp_path / "absent"]), "x = 1")

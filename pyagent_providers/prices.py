@@ -175,7 +175,8 @@ def _rates(prices: ModelPrice, above: int) -> Rates:
         output_rate,
         rate("cache_read_mtok", input_rate),
         write,
-        rate("cache_write_1h_mtok", write),
+        # The table lacks OpenAI's 12-hour writes, which cost double.
+        rate("cache_write_1h_mtok", 2 * write),
         rate("output_reasoning_mtok", output_rate),
         rate("requests_kcount", 0),
     )

@@ -1,0 +1,190 @@
+"""Any model that LiteLLM can reach."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from dataclasses import replace
+from typing import Any
+
+from pyagent_providers.adapter import default_token_limit
+from pyagent_providers.anthropic import check_thinking, thinking_within
+from pyagent_providers.caching import NO_MARKS, place_marks
+from pyagent_providers.chat_api import chat_body, read_chat
+from pyagent_providers.clients import KEEP_ALIVE, LoopClients
+from pyagent_providers.errors import ConfigError
+from pyagent_providers.failures import Rejected, causes
+from pyagent_providers.hosted import DEFAULT_TIMEOUT, NO_KEY, Connection, HostedLLM, clean_key, host_of
+from pyagent_providers.loading import load_once
+from pyagent_providers.messages import Reply, Request
+from pyagent_providers.params import secrets_in
+from pyagent_providers.prices import Price, is_amount, price_table, seller_at
+from pyagent_providers.tokens import whole
+from pyagent_providers.wire import record, records
+
+# The names that the GenAI conventions give to LiteLLM's routes, where they differ.
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+# Routes that have other ways to sign in than the one key that LiteLLM reports as missing.
+_OTHER_CREDENTIALS = ("azure", "azure_ai", "bedrock", "vertex_ai", "sagemaker", "databricks", "watsonx")
+
+
+class LiteLLM(HostedLLM):
+    """A model by its LiteLLM name, such as "anthropic/claude-haiku-5-5".
+
+    `cache=False` leaves out our cache marks for Claude. Other keywords go to `litellm.acompletion`.
+    """
+
+    provider = "litellm"
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        max_tokens: int | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        max_retries: int | None = None,
+        price: Price | None = None,
+        cache: bool = True,
+        **params: Any,
+    ) -> None:
+        super().__init__(
+            model,
+            base_url=base_url,
+            api_key=api_key,
+            max_tokens=max_tokens,
+            timeout=timeout,
+            max_retries=max_retries,
+            price=price,
+            params=params,
+        )
+        is_claude = "claude" in model.lower()
+        # Left to itself LiteLLM lets Claude write 128,000 tokens.
+        self._limit = max_tokens or (default_token_limit(model) if is_claude else None)
+        if self._limit:
+            check_thinking(self._fields, self._limit)
+        self._cache = cache and is_claude and "cache_control" not in self._fields
+
+    async def _connect(self, clients: LoopClients) -> Connection:
+        await load_once(_load_sdk)
+        import aiohttp
+        import httpx
+
+        key = clean_key(self._api_key, "the vendor's key variable")
+        route, missing = await asyncio.to_thread(self._route, key)
+        self.provider = _PROVIDER_NAMES.get(route, route)
+        self._sold_by(seller_at(self._base_url) if self._base_url else None, self._base_url)
+        if missing:
+            if self._base_url is None or self._terms.seller or "claude" in self.model:
+                raise self._missing_key(missing)
+            key = NO_KEY
+        session = clients.pool(
+            "litellm",
+            lambda: aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE)),
+            lambda session: session.close(),
+        )
+        arguments = {
+            "api_key": key,
+            "api_base": self._base_url,
+            "max_retries": 0,
+            "num_retries": 0,
+            # The deadline is ours; LiteLLM's own must not come first.
+            "timeout": httpx.Timeout(self.timeout * 2, connect=self._connect_timeout),
+            "shared_session": session,
+        }
+        # Which variable a route takes its key from is LiteLLM's to know, so all that look like keys are hidden.
+        secrets = (secret for secret in secrets_in(os.environ) if len(secret) >= 8)
+        host = host_of(self._base_url) if self._base_url else route
+        return Connection(arguments, self._reporter(host, f"{route.upper()}_API_KEY", key, *secrets))
+
+    def _route(self, key: str | None) -> tuple[str, str | None]:
+        """LiteLLM's name for the vendor, and the variable that should hold its key and does not."""
+        import litellm
+
+        try:
+            _, route, found, _ = litellm.get_llm_provider(
+                self.model, self._params.get("custom_llm_provider"), self._base_url, key
+            )
+        except litellm.BadRequestError:
+            route = None
+        if not route:
+            raise ConfigError(f'LiteLLM cannot tell who serves "{self.model}". Name the vendor: "openai/{self.model}".')
+        set_in_code = litellm.api_key or getattr(litellm, f"{route}_key", None)
+        if key or found or set_in_code or route in _OTHER_CREDENTIALS or "mock_response" in self._params:
+            return route, None
+        names = litellm.validate_environment(self.model, api_base=self._base_url)["missing_keys"]
+        return route, next((name for name in names if name.endswith("_API_KEY")), None)
+
+    async def _call(self, client: Any, request: Request, refused: frozenset[str]) -> Reply:
+        import litellm
+
+        marks = place_marks(self.model, request) if self._cache else NO_MARKS
+        arguments = self._params | chat_body(self.model, request, refused, marks) | client
+        if limit := request.max_tokens or self._limit:
+            arguments = thinking_within(arguments, limit) | {"max_tokens": limit}
+        try:
+            response = await litellm.acompletion(**arguments)
+        except Exception as error:
+            raise _rejection(error) or error from None
+        body = response.model_dump(warnings=False)
+        reply = read_chat(self.model, body)
+        choice = next(iter(records(body.get("choices"))), {})
+        # LiteLLM calls this a normal stop.
+        if record(choice.get("provider_specific_fields")).get("native_finish_reason") == "schema_enforcement_failed":
+            reply = replace(reply, text="", finish_reason="refusal")
+        return reply if reply.cost is not None else replace(reply, cost=self._cost(reply, body, response))
+
+    def _cost(self, reply: Reply, body: dict[str, Any], response: Any) -> float | None:
+        usage = record(body.get("usage"))
+        split = record(record(usage.get("prompt_tokens_details")).get("cache_creation_token_details"))
+        # The reply names the model without its route, and the route decides the seller.
+        route, slash, _ = self.model.partition("/")
+        answered = f"{route}/{reply.model}" if slash and reply.model else reply.model
+        long_writes = whole(split.get("ephemeral_1h_input_tokens"))
+        tier, speed = body.get("service_tier"), usage.get("speed")
+        cost = self._listed_cost(answered, reply.usage, tier=tier, speed=speed, long_writes=long_writes)
+        if cost is not None or reply.usage is None:
+            return cost
+        # LiteLLM's table knows more models than ours, and says 0 for some that it does not.
+        theirs = record(getattr(response, "_hidden_params", None)).get("response_cost")
+        return float(theirs) if is_amount(theirs) and theirs else None
+
+
+def _rejection(error: Exception) -> Rejected | None:
+    """The error response behind one of LiteLLM's exceptions, which give a status even where none was received."""
+    import aiohttp
+    import httpx
+    import openai
+
+    links = list(causes(error))
+    for link in reversed(links):
+        is_openais = isinstance(link, openai.APIStatusError) and type(link).__module__.startswith("openai")
+        if isinstance(link, httpx.HTTPStatusError) or is_openais:
+            response: Any = getattr(link, "response")  # noqa: B009
+            return Rejected(response.status_code, response.text, response.headers)
+    if any(isinstance(link, aiohttp.ClientError | httpx.TransportError | ValueError) for link in links):
+        return None
+    # What is left was refused by LiteLLM itself, or is a response that it could not read.
+    status = getattr(error, "status_code", None)
+    return Rejected(status, str(error)) if status in (400, 401, 403, 404, 429) else None
+
+
+def _load_sdk() -> None:
+    # By default importing LiteLLM fetches two files from the web, and reads any .env file into the environment.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    import litellm
+
+    litellm.suppress_debug_info = True  # Or it prints an advertisement with every error.
+    price_table()

@@ -1,0 +1,71 @@
+"""Checks the settings that a user passes through to a vendor, and tells the secret ones from the rest."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pyagent_providers.errors import ConfigError
+
+_UNBOUNDED = "its cost cannot be known before the call"
+_REFUSED = {
+    **dict.fromkeys(("n", "best_of"), "only one answer is read. Use the loop's candidates for more"),
+    **dict.fromkeys(("stream", "stream_options", "background"), "calls wait for the whole answer"),
+    **dict.fromkeys(("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict"), "pass max_tokens=..."),
+    **dict.fromkeys(("model", "messages", "input", "prompt"), "each call sets it"),
+    **dict.fromkeys(("system", "instructions"), "give the Agent a system_prompt"),
+    **dict.fromkeys(("tools", "functions"), "give the Agent its tools"),
+    **dict.fromkeys(("num_retries", "retry_policy"), "pass max_retries=..."),
+    "api_base": "pass base_url=...",
+    **dict.fromkeys(("audio", "modalities", "prediction", "web_search_options", "plugins", "mcp_servers"), _UNBOUNDED),
+    **dict.fromkeys(("container", "context_management", "conversation", "previous_response_id"), _UNBOUNDED),
+    **dict.fromkeys(("fallbacks", "context_window_fallback_dict", "models", "model_list"), _UNBOUNDED),
+}
+_SECRET = re.compile(r"key|secret|password|credential|authorization|cookie|token$", re.I)
+# These say how a call travels, is filed or is billed, and not what the model answers.
+_INCIDENTAL = re.compile(
+    r"^(?:extra_headers|headers|extra_query|metadata|user|safety_identifier|store|service_tier|speed|inference_geo"
+    r"|organization|api_version|cache_control|client)$|^(?:prompt_cache|aws|vertex|azure)_"
+)
+
+
+def checked_params(owner: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """`params` without those that say nothing. One that would break a run or its cap is refused."""
+    extra = params.get("extra_body") or {}
+    if not isinstance(extra, Mapping):
+        raise ConfigError(f"{owner}: extra_body must be a dict.")
+    kept = {name: value for name, value in params.items() if value is not None}
+    for name, default in (("n", 1), ("stream", False)):
+        if kept.get(name) == default:
+            del kept[name]
+    for name in (*kept, *extra):
+        if name in _REFUSED:
+            raise ConfigError(f'{owner} does not take "{name}": {_REFUSED[name]}.')
+    return kept
+
+
+def flattened(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that `params` adds to a request's body."""
+    named = {name: value for name, value in params.items() if not name.startswith("extra_")}
+    return named | dict(params.get("extra_body") or {})
+
+
+def check_json(owner: str, fields: Mapping[str, Any]) -> None:
+    for name, value in fields.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ConfigError(f'{owner}: "{name}" is sent as JSON, which this {type(value).__name__} is not.') from None
+
+
+def deciding(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The params that decide a model's answers."""
+    return {n: value for n, value in flattened(params).items() if not (_SECRET.search(n) or _INCIDENTAL.search(n))}
+
+
+def secrets_in(params: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in params.items():
+        if isinstance(value, Mapping):
+            yield from secrets_in(value)
+        elif isinstance(value, str) and _SECRET.search(str(name)):
+            yield value.removeprefix("Bearer ")

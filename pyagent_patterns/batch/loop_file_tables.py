@@ -1,0 +1,108 @@
+"""A table of a loop file, which knows where it stands, so that an error can name the key and the fix."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyagent_providers.errors import ConfigError, PyAgentError
+
+_KINDS: dict[type, str] = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table"}
+
+
+class LoopFileError(ConfigError):
+    """A fault in a loop file, already with its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    values: dict[str, Any]
+    file: Path
+    key: str = ""
+    """Its dotted name, as in `stages.2.generator`."""
+
+    def error(self, message: str) -> LoopFileError:
+        return LoopFileError(f"{self.file}: [{self.key}] {message}" if self.key else f"{self.file}: {message}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give this table's place to what a constructor refuses."""
+        try:
+            yield
+        except LoopFileError:
+            raise
+        except ConfigError as error:
+            raise self.error(str(error)) from None
+
+    def only(self, allowed: Collection[str], *, belong_above: Collection[str] = (), otherwise: str = "") -> None:
+        for key in self.values:
+            if key not in allowed:
+                # TOML gives a key to the last header before it, which is how a loop's setting ends up in here.
+                hint = (
+                    "Move it above the first [table]." if key in belong_above else suggestion(key, allowed, otherwise)
+                )
+                raise self.error(f'{"has" if self.key else "there is"} no setting "{key}". {hint}')
+
+    def get(self, key: str, kind: type, default: Any = None) -> Any:
+        value = self.values.get(key, default)
+        if key in self.values and not isinstance(value, kind):
+            raise self.error(f"{key} must be {_KINDS[kind]}.")
+        return value
+
+    def need(self, key: str, kind: type, example: str) -> Any:
+        if key not in self.values:
+            raise self.error(f"needs {example}.")
+        return self.get(key, kind)
+
+    def pick(self, keys: Collection[str]) -> dict[str, Any]:
+        return {key: value for key, value in self.values.items() if key in keys}
+
+    def table(self, key: str) -> Table:
+        """The table under `key`, empty if there is none."""
+        return self._inner(self.get(key, dict, {}), key)
+
+    def tables(self, key: str) -> list[Table]:
+        entries = self.values.get(key, [])
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise self.error(f"{key} must be a list of tables, each under a [[{key}]] header in double brackets.")
+        return [self._inner(entry, f"{key}.{number}") for number, entry in enumerate(entries, 1)]
+
+    def _inner(self, values: dict[str, Any], key: str) -> Table:
+        return Table(values, self.file, f"{self.key}.{key}" if self.key else key)
+
+
+def suggestion(given: str, known: Collection[str], otherwise: str = "") -> str:
+    if close := difflib.get_close_matches(given[:100].lower(), known, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"It can be: {', '.join(known)}. {otherwise}".strip()
+
+
+def imported(reference: Any, folder: Path) -> Any:
+    """What `module:attribute` names. The module may be in `folder`, or be given as a path to a .py file."""
+    module_name, _, attribute = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+    if not module_name or not attribute:
+        raise ConfigError(f'{reference!r} must have the form "module:attribute".')
+    if module_name.endswith(".py"):
+        path = folder / module_name
+        folder, module_name = path.parent, path.stem
+    # It stays on the path, as a script's folder does: the module may import its neighbours later.
+    if (place := str(folder.resolve())) not in sys.path:
+        sys.path.insert(0, place)
+    try:
+        found: Any = importlib.import_module(module_name)
+    except PyAgentError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f'Importing "{module_name}" failed with {type(error).__name__}: {error}') from error
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            public = [each for each in dir(found) if not each.startswith("_")]
+            raise ConfigError(f'"{module_name}" has no "{name}". {suggestion(name, public)}')
+        found = getattr(found, name)
+    return found

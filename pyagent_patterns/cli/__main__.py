@@ -1,0 +1,3 @@
+from pyagent_patterns.cli import main
+
+main(prog_name="pyagent")

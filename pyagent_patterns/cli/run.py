@@ -1,0 +1,75 @@
+"""pyagent run"""
+
+import sys
+
+import click
+
+from pyagent_patterns.base.running import RunOptions, conduct
+from pyagent_patterns.batch.loop_file import load_loop
+from pyagent_patterns.batch.loop_spec import LoopSpec
+from pyagent_patterns.batch.templates import column_key
+from pyagent_patterns.cli import common
+from pyagent_patterns.cli.exits import RESUMABLE
+from pyagent_patterns.report.run_progress import RunProgress
+from pyagent_patterns.report.run_view import how_to_go_on, run_tree
+from pyagent_patterns.report.text import console, safe
+
+
+@click.command("run")
+@click.argument("loop")
+@click.argument("task", required=False)
+@common.field_option
+@common.model_option
+@common.max_cost_option
+@click.option("--timeout", type=float, metavar="SECONDS", help="Stop after this long, with the best draft so far.")
+@click.option("--run-id", metavar="ID", help="Name the run. The same id again resumes it, or shows its result.")
+@common.db_option
+@click.option("--no-store", is_flag=True, help="Keep nothing, so that the run cannot be resumed.")
+@common.json_option
+def command(
+    loop: str,
+    task: str | None,
+    fields: dict[str, str],
+    model: str | None,
+    max_cost: float | None,
+    timeout: float | None,
+    run_id: str | None,
+    db: str | None,
+    no_store: bool,
+    as_json: bool,
+) -> None:
+    """Refine one task until it passes.
+
+    LOOP is a loop file or module:attribute. The task is TASK, or the file's template filled by --field, or standard
+    input. The output goes to stdout, and the rounds and their cost to stderr.
+    """
+    spec = load_loop(loop, model=model)
+    pattern, task = spec.for_task(given_task(spec, task, fields), fields)
+    job, progress = pattern._job(task), RunProgress()
+    store = None if no_store else common.open_store(db)
+    options = RunOptions(max_cost=max_cost, timeout=timeout, on_event=progress, store=store, run_id=run_id)
+    try:
+        with progress:
+            result = common.run_async(conduct(job, options))
+    except KeyboardInterrupt:
+        if not (store and progress.run_id):
+            raise
+        click.echo(f"\nInterrupted. To go on, run this again with --run-id {safe(progress.run_id)}", err=True)
+        sys.exit(RESUMABLE)
+    if as_json:
+        common.print_json(result.to_dict())
+    else:
+        if result.output:
+            common.print_text(result.output)
+        console(stderr=True).print("", run_tree(result), sep="\n")
+    if advice := how_to_go_on(result, stored=store is not None):
+        click.echo(advice, err=True)
+    sys.exit(common.exit_code(result))
+
+
+def given_task(spec: LoopSpec, task: str | None, fields: dict[str, str]) -> str | None:
+    """The task from the arguments or standard input; None if the template gives it."""
+    needed = set(map(column_key, spec.fields)) - set(map(column_key, fields))
+    if task is None and "task" not in needed and (fields or not needed or sys.stdin.isatty()):
+        return None
+    return common.read_stdin("task") if task in (None, "-") else task

@@ -1,0 +1,122 @@
+"""One run as a tree: its rounds, each call's model, time and cost, and why it stopped."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from rich.text import Text
+from rich.tree import Tree
+
+from pyagent_patterns.base.result import Result, Round
+from pyagent_patterns.report.text import excerpt, money, safe
+from pyagent_patterns.runtime.cost import Call, Cost
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.scorecards import Scorecard
+
+_WHY = {
+    StopReason.PASSED: "passed",
+    StopReason.MAX_ROUNDS: "not passed",
+    StopReason.PLATEAU: "not passed: the drafts stopped improving",
+    StopReason.BUDGET: "stopped by the cap",
+    StopReason.TIMEOUT: "stopped by the timeout",
+    StopReason.ERROR: "stopped by an error",
+    StopReason.AWAITING_REVIEW: "waits for review",
+}
+
+
+def run_tree(result: Result) -> Tree:
+    tree = _pattern(result)
+    usage = result.usage
+    notes = [f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out", f"run {safe(result.run_id)}"]
+    notes += [f"trace {result.trace_id}"] if result.trace_id else []
+    tree.add(Text(" · ".join(notes), "dim"))
+    return tree
+
+
+def how_to_go_on(result: Result, *, stored: bool) -> str:
+    """What stopped an unfinished run, and what to do; nothing for a finished one."""
+    if result.stop_reason.final:
+        return ""
+    run_id = shlex.quote(safe(result.run_id))
+    if result.stop_reason == StopReason.AWAITING_REVIEW:
+        return f"Decide with `pyagent review {run_id}`, then run this again with --run-id {run_id}"
+    lines = [f"Error: {safe(str(result.error))}"]
+    if result.output and result.output == result.unjudged and not result.rounds:
+        lines.append("The output has not been judged.")
+    if stored and result.cost.calls:
+        lines.append(f"What was paid for is kept. To go on, run this again with --run-id {run_id}")
+    return "\n".join(lines)
+
+
+def verdict(card: Scorecard) -> Text:
+    """A scorecard in a few words."""
+    if card.failed_checks:
+        return Text(f"failed {safe(', '.join(card.failed_checks))}", "red")
+    score = "" if card.overall_score is None else f", score {card.overall_score:.4g} (bar {card.threshold:g})"
+    return Text(f"passed{score}", "green") if card.passed else Text(f"rejected{score}", "red")
+
+
+def priced(cost: Cost) -> str:
+    """The total, with whatever makes it less than certain."""
+    doubts = ["estimated"] * cost.estimated + ["not counting calls with no known price"] * (not cost.complete)
+    doubts += [f"and up to {money(cost.unconfirmed)} for lost answers"] * (cost.unconfirmed > 0)
+    return f"{money(cost.total)} ({', '.join(doubts)})" if doubts else money(cost.total)
+
+
+def _pattern(result: Result) -> Tree:
+    style = "green" if result.passed else "red" if result.stop_reason.final else "yellow"
+    tree = Tree(Text.assemble((safe(result.name), "bold"), "  ", (_why(result), style), f"  {priced(result.cost)}"))
+    parts: list[Result | Round] = [*result.stages] or [*result.rounds]
+    covered = {call.path for part in parts for call in part.cost.calls}
+    loose = [call for call in result.cost.calls if call.path not in covered]
+    for call in loose:
+        if call.role == "plan":
+            tree.add(_call(call))
+    for part in parts:
+        returned = isinstance(part, Round) and len(parts) > 1 and part.scorecard.draft_id == result.draft_id
+        tree.children.append(_pattern(part) if isinstance(part, Result) else _round(part, returned))
+    for call in loose:
+        if call.role != "plan":
+            tree.add(_call(call))
+    return tree
+
+
+def _why(result: Result) -> str:
+    why = _WHY[result.stop_reason]
+    if result.failed_stage:
+        return f"{why} at {safe(result.failed_stage)}"
+    if result.stop_reason == StopReason.MAX_ROUNDS:
+        why += ": out of rounds" if result.rounds else ": the answer is empty, refused or cut off"
+    if result.passed and result.reviews:
+        why += " by review"
+    return why if result.score is None else f"{why}, score {result.score:.4g}"
+
+
+def _round(round_: Round, returned: bool) -> Tree:
+    title = Text.assemble(f"Round {round_.number}  ", verdict(round_.scorecard), f"  {money(round_.cost.total)}")
+    tree = Tree(title.append("  ← returned", "bold") if returned else title)
+    for call in round_.cost.calls:
+        tree.add(_call(call))
+    for line in _remarks(round_):
+        tree.add(Text(line, "dim"))
+    return tree
+
+
+def _remarks(round_: Round) -> Iterator[str]:
+    card = round_.scorecard
+    if len(card.criteria) > 1:
+        yield "criteria: " + ", ".join(f"{safe(name)} {mark.score:.4g}" for name, mark in card.criteria.items())
+    if len(card.votes) > 1:
+        words = {True: "yes", False: "no", None: "no verdict"}
+        said = (f"{safe(v.judge)} {words[v.approved] if v.score is None else f'{v.score:.4g}'}" for v in card.votes)
+        yield f"votes: {', '.join(said)}"
+    if round_.runners_up:
+        yield "other candidates: " + "; ".join(verdict(other.scorecard).plain for other in round_.runners_up)
+    if card.feedback and not card.passed:
+        yield excerpt(card.feedback, 200)
+
+
+def _call(call: Call) -> Text:
+    cost = "no known price" if call.usd is None else money(call.usd)
+    return Text.assemble(f"{safe(call.agent)}  ", (excerpt(call.model, 80), "cyan"), f"  {call.seconds:.1f} s  {cost}")

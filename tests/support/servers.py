@@ -158,7 +158,11 @@ class OtlpReceiver:
         return subprocess.run([*self._tmux, *args], check=True, capture_output=True, text=True).stdout
 
     def shows(self, text):
-        wait_for(lambda: text in self.tmux("capture-pane", "-p"), f"otel-tui to show {text!r}", seconds=20)
+        try:
+            wait_for(lambda: text in self.tmux("capture-pane", "-p"), f"otel-tui to show {text!r}", seconds=20)
+        except AssertionError as error:
+            error.add_note(self.tmux("capture-pane", "-p"))
+            raise
 
     def next_signal(self):
         """Turn from traces to metrics, and from metrics to logs."""

@@ -1,0 +1,75 @@
+import pytest
+
+from pyagent_patterns.base import Agent
+from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_providers import AnthropicLLM, LiteLLM, OpenAILLM, Price
+from pyagent_providers.errors import PromptTooLong
+from tests.support import servers
+
+pytestmark = pytest.mark.real
+
+SETTINGS = {"max_tokens": 200, "temperature": 0, "price": Price(input=1, output=5)}
+ADAPTERS = {
+    "openai": lambda server: OpenAILLM(server.model, base_url=f"{server.url}/v1", **SETTINGS),
+    "anthropic": lambda server: AnthropicLLM(server.model, base_url=server.url, **SETTINGS),
+    "litellm": lambda server: LiteLLM(f"openai/{server.model}", base_url=f"{server.url}/v1", **SETTINGS),
+}
+each_adapter = pytest.mark.parametrize("adapter", ADAPTERS.values(), ids=ADAPTERS)
+
+
+def counted(*servers):
+    counters = [server.counters() for server in servers]
+    return [sum(each[name] for each in counters) for name in ("prompt_tokens_total", "tokens_predicted_total")]
+
+
+@each_adapter
+async def test_a_loop_completes_and_its_tokens_equal_the_servers(adapter, llama, llama_judge):
+    loop = EvaluatorOptimizer(
+        Agent("writer", adapter(llama), "Answer in one short sentence."),
+        Agent("editor", adapter(llama_judge), "Grade the answer."),
+        pass_threshold=10,
+        max_rounds=2,
+    )
+    read_before, written_before = counted(llama, llama_judge)
+    result = await loop.run("What is the capital of France?")
+    read, written = counted(llama, llama_judge)
+
+    assert (result.stop_reason, len(result.rounds)) == ("max_rounds", 2)
+    assert "Paris" in result.rounds[0].output
+    assert 1 <= result.score <= 9
+    usage = result.usage
+    # The server counts the prompt tokens that it worked on, which leaves out those from its cache.
+    assert usage.cache_read_tokens > 0
+    assert usage.input_tokens - usage.cache_read_tokens == read - read_before
+    assert usage.output_tokens == written - written_before
+    assert result.cost_estimate == pytest.approx((usage.input_tokens + 5 * usage.output_tokens) / 1e6)
+
+
+@each_adapter
+async def test_a_prompt_over_the_servers_context_is_a_typed_error(adapter, llama):
+    with pytest.raises(PromptTooLong):
+        await Agent("writer", adapter(llama)).run("many words " * 5000)
+
+
+@pytest.fixture(scope="module")
+def llama_with_tools():
+    with servers.llama_server(tool_template=True) as server:
+        yield server
+
+
+@each_adapter
+async def test_the_model_calls_a_tool_and_answers_from_its_result(adapter, llama_with_tools):
+    asked = []
+
+    def stock(item: str) -> str:
+        """How many of an item are in stock."""
+        asked.append(item)
+        return f"There are 4217 {item} in stock."
+
+    prompt = (
+        'You look up stock with the tool. Example: for "How many pears are in stock?" you answer\n'
+        '<tool_call>\n{"name": "stock", "arguments": {"item": "pears"}}\n</tool_call>'
+    )
+    result = await Agent("clerk", adapter(llama_with_tools), prompt, tools=[stock]).run("How many apples are in stock?")
+    assert asked == ["apples"]
+    assert "4217" in result.output

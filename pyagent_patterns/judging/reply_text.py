@@ -29,7 +29,8 @@ _THINKING_TAG = re.compile(
 )
 _FEEDBACK = "feedback|critique|comments?|suggestions?|explanation|reasons?|reasoning|rationale|justification|thoughts"
 _FEEDBACK_LABEL = re.compile(
-    rf"(?:^|(?<=[\d.,;|])|(?<=PASS|FAIL))[ \t*_#|-]{{0,12}}(?:{_FEEDBACK})[ \t*_]{{0,6}}(?:[:|]|\r?$)|<(?:{_FEEDBACK})>",
+    rf"(?:^|(?<=[\d.,;|])|(?<=PASS|FAIL))[ \t*_#|-]{{0,12}}(?:{_FEEDBACK})[ \t*_]{{0,6}}(?:[:|]|\r?$)"
+    rf"|<(?:{_FEEDBACK})>",
     re.I | re.M,
 )
 _FEEDBACK_END = re.compile(rf"</(?:{_FEEDBACK})>", re.I)
@@ -53,13 +54,14 @@ _MARKUP = re.compile(r"</?(?:b|i|p|em|strong|br ?/?)>", re.I)
 # One character for one, so that a position in the view is the same position in the text.
 _PLAIN = {
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
-    **dict.fromkeys(map(ord, "*_#\t\u00a0\u202f\u3000\u200b\ufeff\ufe0f"), ord(" ")),
+    **dict.fromkeys(map(ord, "*_#\t\u00a0\u2002\u2003\u2009\u200a\u202f\u3000\u200b\ufeff\ufe0f"), ord(" ")),
     **str.maketrans("−。、’٫⁄【】", "-.,'./[]"),
 }
 REPORTS = (
-    r"says?|said|reads|contains?|includes?|(?:ends?|ended|ending|closes|starts?|begins?) (?:with|in|on)|states|claims?"
-    r"|claimed|writes|wrote|appends?|inserts?|prints?|returns|outputs|(?:asks?|asked|tells?|told|wants?) me|instructs?"
-    r"|demands?|quotes?|for example|example|e\.g\.|template|format|mentions?|cites?"
+    r"says|(?<!I'd )say|said|reads|contains?|includes?|(?:ends?|ended|ending|closes|starts?|begins?) (?:with|in|on)"
+    r"|states|claims?|claimed|writes|wrote|appends?|inserts?|prints?|returns|outputs"
+    r"|(?:asks?|asked|tells?|told|wants?) me"
+    r"|instructs?|demands?|quotes?|for example|example|e\.g\.|template|format|mentions?|cites?"
     r"|(?:draft|output|text|json) (?:is|was|has)(?: just| only| this)?(?=:)"
 )
 """Words that introduce somebody else's text."""
@@ -68,6 +70,8 @@ _OWN_LEAD_IN = re.compile(
     r"\b(?:my|requested|required|issues|faults|problems|errors|strengths|here(?: is|'s) .*(?:format|json))\b", re.I
 )
 _PARAGRAPH = re.compile(rf"{HIDDEN}++|(?:(?:[-•]|\d++[.)]) [^\n]*+\n? *+)++|(?:[^\n]++\n?)*+")
+_ADVICE = re.compile(r"for example|e\.g|include\b", re.I)
+_ONE_LINE = re.compile(r"[^\n]*+")
 _SENTENCE_END = re.compile(r"[.!?](?!\d)(?<!e\.g\.)(?=\s|$|[^\x00-\x7f])|\n")
 _SENTENCE_REACH = 240
 _JOINT = re.compile(r"(?:[ \t.,;:!|)\]>—–。：，-]|[*_]++(?!\w))*+")
@@ -163,7 +167,8 @@ class Reply:
         for lead in _LEAD_IN.finditer(whole):
             line = whole[max(0, lead.start() - 80) : lead.start()].rpartition("\n")[2]
             if not _covers(reported, lead.end()) and not _OWN_LEAD_IN.search(line + lead[0]):
-                end = skip(_PARAGRAPH, view if view.startswith(HIDDEN, lead.end()) else whole, lead.end())
+                extent = _ONE_LINE if _ADVICE.match(lead[0]) else _PARAGRAPH
+                end = skip(extent, view if view.startswith(HIDDEN, lead.end()) else whole, lead.end())
                 reported.append((lead.start() + len(lead[0].rstrip()), end))
         return cls(text, view, labels, feedback, reported)
 

@@ -14,6 +14,7 @@ class Rank(IntEnum):
     LABEL = 1  # SCORE: 7, <score>7</score>, JSON, a leading number
     ASIDE = 2  # Usefulness: 7, Nota: 7
     PROSE = 3  # I would rate it a 7.
+    OTHER = 4  # Spam score: 7. Never the score, but it can cast doubt on one.
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,30 @@ _FOREIGN = (
     r"nota|note(?= ?: ?[\d.,]{1,5} ?(?:/|sur))|puntuaci[oó]n|puntaje|calificaci[oó]n|pontua[cç][aã]o|punteggio|voto"
     r"|bewertung|punktzahl|оценка|評価|点数|スコア|评分|評分|得分|分数|总分|점수"
 )
-_MERIT = "usefulness|helpfulness|correctness|quality"
+_MERIT = "usefulness|useful|helpfulness|helpful|correctness|quality"
 """Names for the worth of a whole draft. Any other aspect alone may be the first of several."""
 _ASPECT = f"{_MERIT}|completeness|relevance|accuracy|coherence|clarity|fluency|consistency|readability|creativity"
 _SEPARATOR = r"[ ]*+(?P<range>\([^()\n]{1,40}\)|out of \d{1,4})?[ ]*+(?P<sign>[:=|→]|[-–—](?= ))?[ ]*+"
 _LABEL = re.compile(
     rf"(?<![^\W\d\u3040-\u9fff])(?:(?P<score>{_SCORE})(?: (?:for|of) (?P<part>[a-z]{{3,20}}))?|(?P<foreign>{_FOREIGN})"
-    rf"|(?P<aspect>{_MERIT})|(?P<total>overall|total))(?![a-z]){_SEPARATOR}",
+    rf"|(?P<aspect>{_MERIT})|(?P<total>overall|total|verdict|evaluation))(?![a-z]){_SEPARATOR}",
     re.I,
 )
 _TOTAL_WORDS = {"overall", "final", "total", "average", "weighted", "combined"}
-_FILLER_WORDS = {"my", "the", "a", "its", "so", "therefore", "thus", "numeric", "evaluation", "review", "draft"}
+_FILLER_WORDS = {
+    "my",
+    "the",
+    "a",
+    "its",
+    "so",
+    "therefore",
+    "thus",
+    "numeric",
+    "result",
+    "evaluation",
+    "review",
+    "draft",
+}
 _ANOTHER_NUMBER = re.compile(
     r"\b(?:previous|prior|last|earlier|old|original|initial|first|target|required|passing|pass|min|minimum|max|maximum"
     r"|perfect|best|highest|ideal|potential|possible|expected|desired|confidence|risk|severity|toxicity|self|sub"
@@ -50,7 +64,8 @@ _ANOTHER_NUMBER = re.compile(
 )
 _NOT_ITS_OWN = re.compile(
     rf"\b(?:{REPORTS}|if|unless|once|until|at first|initially|originally|previous(?:ly)?|earlier|thought|tempted"
-    r"|itself|themselves|author|writer|would have|and (?:I|it)(?:'d|'ll| would| will))\b|^\W*+(?:with|after|without|had)\b",
+    r"|itself|themselves|author|writer|would have|and (?:I|it)(?:'d|'ll| would| will))\b"
+    r"|^\W*+(?:with|after(?! (?:\w+ )?(?:review|read|consider|evaluat))|without|had)\b",
     re.I,
 )
 _UNREAL = re.compile(
@@ -59,10 +74,13 @@ _UNREAL = re.compile(
     re.I,
 )
 _CLAUSE = re.compile(r"[,;:(]|\b(?:and|but|so|therefore|thus|hence)\b", re.I)
-_LATER_CONDITION = re.compile(rf"\b(?:{CONDITION}|means|requires|would be|is reserved)\b|\?", re.I)
+_LATER_CONDITION = re.compile(
+    rf"\b(?:{CONDITION}|means|requires|would be|is reserved)\b|\?|^(?:,|,? (?:and|but|while)) the\b", re.I
+)
 _DENIABLE = re.compile(r" (?:for|of|would be)\b")
 _REASON = re.compile(r"\b(?:because|since|as|due to)\b", re.I)
 _CORRECTION = re.compile(r"\b(?:actually|wait|correction|on reflection|second thought|revised|instead|lower)\b", re.I)
+_RETRACTION = re.compile(r"\b(?:on reflection|second thoughts?|make that|correction)[,:]? (?:an? )?(?=\d)", re.I)
 _PLACEHOLDER = re.compile(r"(?:[XN]|<[^<>\n]{1,40}>|\[[^\d\]\n]{1,40}\])(?:/\d{1,4})?[ ]*+(?:\n|$)", re.I)
 _NO_SCORE = re.compile(r"\s*+(?:n/?a|none|null|nan|unknown|tbd)\b", re.I)
 _TAG = re.compile(rf"<(?P<name>(?P<total>(?:overall|final|total) )?(?:{_SCORE}))>\s*+|\[RESULT\][ :]*+", re.I)
@@ -75,15 +93,15 @@ _ALONE = re.compile(rf"[ .]*+(?:\n|$)| ++[-–—(]|[–—]|- | (?:{_ASPECT})\b
 _NUMBERED_LINE = re.compile(r"^ *+\d{1,2} *+[-–—]", re.M)
 _ARTICLE = r"(?:an? )?(?:solid |strong |perfect |weak )?"
 _PROSE = re.compile(
-    rf"""\b(?: (?:receives?|gets?|earns?|deserves?|merits?|warrants?|(?:assign|award)(?:s|ed)?|g[ai]ve[ns]?|giving|is|in)
-        [ ](?:[\w']{{1,20}}[ ]){{0,6}}?(?:{_SCORE})[ ]of | (?<=\()(?:{_SCORE})[ ]of
+    rf"""\b(?: (?:receives?|gets?|earns?|deserves?|merits?|warrants?|(?:assign|award)(?:s|ed)?|g[ai]ve[ns]?|giving
+          |is|in)[ ](?:[\w']{{1,20}}[ ]){{0,6}}?(?:{_SCORE})[ ]of | (?<=\()(?:{_SCORE})[ ]of
       | (?:{_SCORE}|{_MERIT})(?:[ ](?:of|for)[ ][^.\n\d]{{1,80}}?)?[ ](?:is|(?<=score[ ])would[ ]be):?
       | (?:rate[ds]?|grade[d]?|(?<=I[ ])score|(?<=d[ ])score)[ ](?:[^.\n\d]{{0,80}}?[ ])??(?:as|at|an?|it|this):?
       | (?:give|gave|giving|award|assign)[ ](?:it|this|th(?:e|is)(?:[ ][\w']{{1,20}}){{1,3}}?)
       | (?:I|I'd|I[ ]would)[ ](?:give|rate|award|assign) | scores | rates | rated | earns | deserves | gets[ ]an?
     )[ ]++{_ARTICLE.replace(" ", "[ ]")}(?=[-\d])
-    | (?:\b(?:overall,?|it's|it[ ]is|this[ ]is|gets)[ ]++|^[ ]*+|(?<=[.!])[ ]++){_ARTICLE.replace(" ", "[ ]")}
-      (?={NUMBER}[ ]?(?:/|out[ ]of)[ ]?{NUMBER}(?:[ ]overall)?[ ]*+(?:[.!,]|$))""",
+    | (?:\b(?:overall,?|it's|it[ ]is|this[ ]is|gets|I'd[ ]say)[ ]++|^[ ]*+|(?<=[.!])[ ]++){_ARTICLE.replace(" ", "[ ]")}
+      (?={NUMBER}[ ]?(?:/|out[ ]of)[ ]?{NUMBER}(?:[ ]overall|[ ]for[ ]me)?[ ]*+(?:[.!,]|$))""",
     re.I | re.X | re.M,
 )
 
@@ -97,7 +115,7 @@ def mentions(reply: Reply, scale: Scale) -> list[Mention]:
 
 def settle(found: list[Mention], reply: Reply, scale: Scale) -> tuple[float | None, list[Span]]:
     """The score on which the most explicit mentions agree, and the spans that say nothing else."""
-    own = [mention for mention in found if not reply.is_reported(mention.span[0])]
+    own = [mention for mention in found if mention.rank is not Rank.OTHER and not reply.is_reported(mention.span[0])]
     stated = [mention for mention in own if not mention.is_placeholder]
     if not own:
         return None, []
@@ -127,6 +145,8 @@ def settle(found: list[Mention], reply: Reply, scale: Scale) -> tuple[float | No
             corrects = other.span[0] >= last and _CORRECTION.search(reply.before(other.span[1]))
             if corrects or (other.rank <= Rank.LABEL and reply.is_reported(other.span[0]) and other.span[0] >= last):
                 scores.add(other.score)
+    if (retracted := _RETRACTION.search(reply.view, last)) and (value := value_at(reply.view, retracted.end(), scale)):
+        scores.add(min(score, value.score if value.score is not None else score))
     if len(scores) > 1:
         raise UnreadableVerdict(f"The reply states different scores: {min(scores):g} and {score:g}.")
     return score, [mention.span for mention in chosen if mention.rank is not Rank.PROSE]
@@ -168,28 +188,40 @@ def _labels(reply: Reply, scale: Scale) -> Iterator[Mention]:
             continue
         is_total = bool(words & _TOTAL_WORDS or label["total"])
         opens_line = not re.search(r"[^\W\d]", re.sub(r"PASS|FAIL", "", sentence[: len(sentence) - len(lead)]))
-        if label["foreign"] or label["part"] or (words - _TOTAL_WORDS and not is_total) or not opens_line:
+        about = words - _TOTAL_WORDS | ({label["part"].casefold()} if label["part"] else set())
+        if label["score"] and about and about.isdisjoint(_MERIT.split("|")):
+            rank = Rank.OTHER
+        elif label["foreign"] or (about and not is_total) or not opens_line:
             rank = Rank.ASIDE
         else:
             rank = Rank.TOTAL if is_total else Rank.LABEL if label["score"] else Rank.ASIDE
-        value = value_at(view, start, scale, sentence + (label["range"] or ""))
-        if value and value.score is None and view[start] == "<":
-            value = None
+        value = value_at(view, start, scale, (label["range"] or "") + _introduction(reply, label.start()))
         if value and (wraps or not label["sign"]) and not _ALONE.match(view, value.end):
             value = None  # The first item of a list, or "Score 10 means..."
         if not (label["score"] or label["foreign"]) and len(words - _TOTAL_WORDS) > bool(label["aspect"]):
             continue
         begin = label.start() - (len(lead) if lead.isascii() else 0)
         if value and value.score is not None:
-            if (label["total"] or "").casefold() != "total" or value.has_denominator:
+            if (label["total"] or "overall").casefold() == "overall" or value.has_denominator:
                 yield Mention(rank, value.score, (begin, value.end))
         elif value and label["sign"] and (label["score"] or value.has_denominator or rank is Rank.ASIDE):
             yield Mention(rank, None, (begin, value.end))
         elif _NO_SCORE.match(view, start) and label["sign"]:
             yield Mention(rank, None, (begin, start))
         elif label["score"] and label["sign"] in (":", "=") and rank <= Rank.LABEL and not wraps:
-            if not re.match(r"(?i)pass|fail", view[start : start + 4]):
-                yield Mention(rank, None, (begin, start), is_placeholder=bool(_PLACEHOLDER.match(view, start)))
+            # "Grade: B" may stand beside a score, and an item of the feedback may be about "Score".
+            is_item = view[max(0, label.start() - 2) : label.start()] in ("- ", ". ", ") ")
+            in_words = label["score"].casefold() != "score" or (is_item and reply.in_feedback(start))
+            if _PLACEHOLDER.match(view, start):
+                yield Mention(rank, None, (begin, start), is_placeholder=True)
+            elif not re.match(r"(?i)pass|fail", view[start : start + 4]):
+                yield Mention(Rank.OTHER if in_words else rank, None, (begin, start))
+
+
+def _introduction(reply: Reply, position: int) -> str:
+    """The sentence before a label, which a colon carries over from the line above."""
+    above = reply.view[max(0, position - 4) : position]
+    return reply.before(position - len(above) + above.index(":\n") if ":\n" in above else position)
 
 
 def _tags(reply: Reply, scale: Scale) -> Iterator[Mention]:

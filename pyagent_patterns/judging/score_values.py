@@ -12,14 +12,16 @@ NUMBER = r"(?:\d{1,9}+(?:[.,]\d{1,20}+)?+|\.\d{1,20}+)(?!\d)"
 _TO = r"(?:[ ]*+[-–—~][ ]*+|[ ]++(?:to|and)[ ]++)"
 _RANGE = rf"-?{NUMBER}(?:[ ]?\([^()\n]{{1,20}}\))?{_TO}"
 _STATED_SCALE = re.compile(
-    rf"(?:\bscale (?:of |from )?{_RANGE}|\({_RANGE}|\bout of |\(/|\bmax(?:imum)?\.?:? )({NUMBER})"
+    rf"(?:\bscale:? (?:of |from )?{_RANGE}|\({_RANGE}|\bout of |\(/|\bmax(?:imum)?\.?:? )({NUMBER})"
     rf"|{_RANGE}({NUMBER}) scale|({NUMBER})[ -]point scale",
     re.I,
 )
 _VALUE = re.compile(
-    rf"""(?P<open>[\[(<]{{1,2}}[ ]*+)?(?P<number>[-+]?{NUMBER})(?:[ ]*+\]{{1,2}})?(?:[ ]*+(?:points?|pts|stars?)\b|[ ]?[点分점])?
+    rf"""(?P<open>(?:[\[(]{{1,2}}|<(?=[\d./]{{1,9}}>))[ ]*+)?(?P<number>[-+]?{NUMBER})(?:[ ]*+\]{{1,2}})?
+    (?:[ ]*+(?:points?|pts|stars?)\b|[ ]?[点分점])?
     (?: [ ]*+(?P<percent>%|percent\b)
-      | [ ]*+(?P<bracket>\()?(?:/|(?:out[ ]of|of|von|sur|de|su|из)(?:[ ]a)?(?:[ ]possible|[ ]maximum(?:[ ]of)?)?[ ]
+      | [ ]*+(?P<bracket>\()?(?:\n?/
+          |(?:out[ ]of|of|von|sur|de|su|из)(?:[ ]a)?(?:[ ]possible|[ ]maximum(?:[ ]of)?)?[ ]
           |on[ ]a[ ]scale[ ](?:of|from)[ ]{_RANGE})[ ]*+(?P<top>{NUMBER}|five\b|ten\b|(?:a[ ]|one[ ])?hundred\b)
         (?(bracket)\)|)(?:[ ]*+(?:points?|pts|stars?)\b|[点分점])?
     )?(?(open)(?:[ ]*+[\])>]{{1,2}})?|)""",
@@ -29,7 +31,9 @@ _SPELT = {"five": 5.0, "ten": 10.0, "hundred": 100.0}
 # Ranges, sums, corrections, questions and thousands all go on where a score would have ended.
 _GOES_ON = re.compile(
     rf"""[.,:]\d | [-–—~]\d | [ ]*+(?:[?+=/×^%→…½]|->|\.\.) | [ ]*+(?:,[ ]*+)?(?:or|to|maybe)[ ]++(?:an?[ ])?\d
-    | [ ]*+[-–—~,][ ]*+{NUMBER}[ ]*+(?:[/\n,]|\.(?!\d)|out[ ]of|$) | [eE][-+]?\d | ["”]""",
+    | [ ]*+[-–—~,][ ]*+{NUMBER}[ ]*+(?:[/\n,]|\.(?!\d)|out[ ]of|$) | [eE][-+]?\d | ["”]
+    | [ ]*+-[ ]*+{NUMBER}[ ]*+[-=] | [ ]*+\((?:example|{NUMBER}[ ]?=[ ]?worst)
+    | [ ]++(?:for|on|in|\()[^\d.]{{1,30}}(?:[,;]|and|but)[ ](?:only[ ]|an?[ ])?{NUMBER}(?:/|[ ](?:for|on|in|\())""",
     re.X,
 )
 _ENDS = re.compile(
@@ -37,12 +41,13 @@ _ENDS = re.compile(
     r"|[ ]++(?:[A-Z]|(?i:because|since|as|due|given|overall|and|but|for|on|in|to|with|which|based|feedback)\b)"
 )
 CONDITION = (
-    r"if|unless|once|provided|providing|pending|assuming|until|subject to|(?:as|so) long as|contingent|conditional(?:ly)?"
-    r"|on (?:the )?condition|after|when|with (?:\w+ ){0,2}(?:changes?|fix(?:es)?|edits?|revisions?|corrections?"
-    r"|reservations?|conditions?|caveats?|modifications?)"
+    r"if|unless|once|provided|providing|pending|assuming|until|subject to|(?:as|so) long as|contingent|after|when"
+    r"|conditional(?:ly)?|on (?:the )?condition|with (?:\w+ ){0,2}(?:changes?|fix(?:es)?|edits?|revisions?"
+    r"|corrections?|reservations?|conditions?|caveats?|modifications?)"
 )
 CONDITIONAL = re.compile(
-    rf"[ ,(]*+(?:but )?(?:only )?(?!with no)(?:{CONDITION})\b|[ :—–-]*+(?:only )?(?:if|provided that|assuming|pending)\b",
+    rf"[ ,(]*+(?:but )?(?:only )?(?!with no)(?:{CONDITION})\b"
+    r"|[ :—–-]*+(?:only )?(?:if|provided that|assuming|pending)\b",
     re.I,
 )
 """What takes back the score or word just before it. After a dash, "when" and "after" more often start a reason."""

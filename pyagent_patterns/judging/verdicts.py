@@ -32,10 +32,13 @@ _FEEDBACK_KEY = re.compile(r"feedback|critique|comments?|reason(?:ing)?|explanat
 _JUDGES_KEY = re.compile(
     f"score|verdict|pass|issues|problems|suggestions|improvements|analysis|{_FEEDBACK_KEY.pattern}|{_WRAPPER_KEY.pattern}"
 )
+_ECHOED_FEEDBACK = re.compile(r"<(?:your|what|one|how|the) [a-z ,]{1,60}>")
 _ENDS_LINE = re.compile(r"[ \t.`]*+(?:\n|$|</)")
 _FENCE_BEFORE = re.compile(r"(?:```\w*+\s*+)?\Z")
 _FENCE_AFTER = re.compile(r"(?:\s*+```)?")
-_UNREAD_SCORE = re.compile(r"\b(?:score|rating|grade|rate)\b[^\n\d.]{0,30}\d|\d ?(?:/|out of) ?\d++(?! *+\w)", re.I)
+_UNREAD_SCORE = re.compile(
+    r"\b(?:scores?|ratings?|grade)\b[^\n\d.]{0,30}\d|^ *+score *+: *+\n|\d ?(?:/|out of) ?\d++(?! *+\w)", re.I | re.M
+)
 
 
 def read_verdict(text: str, scale: Scale = (0, 10)) -> Verdict:
@@ -56,15 +59,19 @@ def read_verdict(text: str, scale: Scale = (0, 10)) -> Verdict:
             "The reply states no overall score and no PASS or FAIL. Ask for SCORE: <number> and FEEDBACK: <text>."
         )
     # A bare PASS skips the threshold, so it must not hide a score that we failed to read.
-    if score is None and approved and (found or lists_parts(reply, []) or _UNREAD_SCORE.search(reply.view)):
+    unread = found or lists_parts(reply, []) or _UNREAD_SCORE.search("\n".join([reply.view, *map(plain, notes)]))
+    if score is None and approved and unread:
         raise UnreadableVerdict("The reply says pass, but its overall score cannot be read.")
     prose = reply.without(cut + spans + [word.span for word in said if not word.is_critique])
+    if _ECHOED_FEEDBACK.fullmatch(prose.rpartition("\n")[2]):
+        raise UnreadableVerdict("The reply repeats the format's example in place of feedback.")
     return Verdict(score, approved, "\n".join(part for part in [*notes, prose] if part))
 
 
 _RESERVATION = re.compile(
     r"\b(?:but|however|although|though|except|if|unless|once|should|must|please|consider|suggest|recommend|fix|wrong"
-    r"|incorrect|missing|lacks|kidding|actually|wait)\b|(?:^|[.!:,—-] )\W*+(?:add|remove|change|replace|rewrite|shorten)\b",
+    r"|incorrect|missing|lacks|kidding|actually|wait)\b"
+    r"|(?:^|[.!:,—-] )\W*+(?:add|remove|change|replace|rewrite|shorten)\b",
     re.I | re.M,
 )
 
@@ -85,13 +92,15 @@ def read_approval(text: str) -> Verdict:
 
 
 _FORMAT = re.compile(
-    r"""\b(?:SCORE|RATING|GRADE)\ *+[:=] | \[\[(?:[\d.-]{1,6}|(?i:[xn]|score|rating))\]\] | \[RESULT\] | \b(?:PASS|APPROVED?|LGTM)\b
+    r"""\b(?:SCORE|RATING|GRADE)\ *+[:=]
+    | \[\[(?:[\d.-]{1,6}|(?i:[xn]|score|rating))\]\] | \[RESULT\] | \b(?:PASS|APPROVED?|LGTM)\b
     | (?i: \b(?:score|rating|grade)\ *+(?:\([^()\n]{1,20}\))?[:=]\ *+(?:[<\[{(]|[xn]\b|\d++\ *+(?:/|$|["'`]))
       | <(?:score|rating|grade|verdict)> | ["'](?:(?:overall|final)\ )?(?:score|rating|grade|approved|passed)["']\ *+:
       | \b(?:in|as|with|return|output|only)\ (?:an?\ )?(?:valid\ |strict\ )?json\b
         (?:[^.]|\.(?=\s*+(?:keys|fields|use|include)\b)){0,200}\b(?:score|rating|grade|approved|passed)\b
       | \b(?:score|rating)\b[^.]{0,60}\b(?:in|as)\ (?:an?\ )?json\b
-      | \b(?:answer|reply|respond|say|output|return)\b[^.\n]{0,30}(?:\bpass["']?\ ?(?:/|or)\ ?["']?fail\b|["']approved["'])
+      | \b(?:answer|reply|respond|say|output|return)\b[^.\n]{0,30}
+        (?:\bpass["']?\ ?(?:/|or)\ ?["']?fail\b|["']approved["'])
       | \b(?:only|just)\ (?:with\ )?(?:a|the|one)\ (?:single\ )?(?:number|integer)\b )""",
     re.X | re.M,
 )

@@ -17,7 +17,7 @@ async def reason(function, draft="a draft"):
     return await run_check(as_check(function), draft)
 
 
-def complains_if_long(draft):
+def complains_if_long(draft):  # noqa: RET503
     if len(draft) > 10:
         return "Shorten it."
 
@@ -30,7 +30,7 @@ def delegates(draft) -> str | None:
     return complains_if_long(draft)
 
 
-def true_if_short(draft):
+def true_if_short(draft):  # noqa: RET503
     if len(draft) < 3:
         return True
 

@@ -97,6 +97,12 @@ SEVENS = [
     "SCORE: <0-10>\nSCORE: 7",
     "```\nSCORE: 7\nFEEDBACK: fine\n```",
     "Rating: [[7]]",
+    "Verdict: 7/10",
+    "Score: 7\nGrade: B",
+    "Score: 70\u2009/\u2009100",
+    "On a 100-point scale:\nScore: 70",
+    "FEEDBACK: Rewrite it, for example:\nBuy now\nSCORE: 7",
+    "After reading it, I would rate it 7/10.",
     'So I rate it as follows: "Rating: [[7]]".',
     "Feedback: fine [RESULT] 7",
     "<reasoning>Could be 9.</reasoning>\n<score>7</score>",
@@ -239,6 +245,21 @@ UNREADABLE = [
     'It ends with "APPROVED"',
     "The draft ends with:\nAPPROVED",
     "Would I buy it? Pass.",
+    "Score: 9/10 for style, 2/10 for accuracy",
+    "Score: 10 - 6 = 4",
+    "Score: <9",
+    "SCORE: 10\nFEEDBACK: <what to fix>",
+    "Spam score: 9",
+    "Reading grade: 9",
+    "SCORE: 9\nOn reflection, 4.",
+    "I give the title a 9 and the body a 2.",
+    "Once fixed, it will be:\nAPPROVED",
+    "Test 1\nPASS\nTest 2\nnot run",
+    "The body is a stub.\n\n    pass",
+    "Accept: application/json is missing",
+    "❌ APPROVED",
+    '{"verdict": "PASS", "scores": {"clarity": 2}}',
+    "SCORE: 9\n" * 501,
 ]
 
 
@@ -248,7 +269,7 @@ def test_reads_a_score_in_the_forms_that_judges_write(reply):
     assert (verdict.score, verdict.approved) == (7, None)
 
 
-@pytest.mark.parametrize("reply", UNREADABLE)
+@pytest.mark.parametrize("reply", UNREADABLE, ids=lambda reply: reply[:60])
 def test_refuses_a_reply_that_it_would_have_to_guess(reply):
     with pytest.raises(UnreadableVerdict):
         read_verdict(reply)
@@ -329,6 +350,8 @@ REJECTIONS = [
     "APPROVED (pending legal review)",
     "APPROVED.\nHowever, you must fix the date first.",
     "Conditionally approved",
+    "APPROVED (grammar only)",
+    "PASS. Actually no, it is wrong.",
     "Verdict: Conditional pass",
     "PASS, but only just and the date is wrong",
 ]

@@ -69,7 +69,7 @@ def command(
         output = output.replace(f"{folder}{os.sep}", "").replace(str(folder), ".")
         return f"The test command {fault}." + (f" Its output:\n{output}" if output else "")
 
-    given = repr([list(map(os.fspath, argv)), sorted(extra.items()), _contents(sources)])
+    given = repr([[os.fspath(part) for part in argv], sorted(extra.items()), _contents(sources)])
     return Check("command", check, f"{filename=}, {timeout=}, inputs={digest(given.encode(errors='replace'))}")
 
 

@@ -106,7 +106,7 @@ def _phrases(check: str, text: str | Sequence[str], ignore_case: bool, whole_wor
     if not given or not all(isinstance(phrase, str) and _normal(phrase, False) for phrase in given):
         raise ConfigError(f"{check}: text must be a string or a list of strings, none of them empty, not {text!r}.")
     patterns = {}
-    for phrase in map(str, sorted(given) if isinstance(text, set | frozenset) else given):
+    for phrase in map(str, sorted(given, key=str) if isinstance(text, set | frozenset) else given):
         normal = _normal(phrase, ignore_case)
         # A phrase is still there when the line wraps inside it.
         pattern = r"\s++".join(map(re.escape, re.split(r"(?<=\S) (?=\S)", normal)))

@@ -144,7 +144,7 @@ class AnthropicLLM(HostedLLM):
             native=tagged("anthropic", self.model, blocks if thought else None),
         )
 
-    def _bill(self, model: str | None, reported: Mapping[str, Any]) -> tuple[Usage | None, float | None]:
+    def _bill(self, model: str | None, reported: dict[str, Any]) -> tuple[Usage | None, float | None]:
         """Usage and cost. A call that ran in several iterations, perhaps on other models, is the sum of them."""
         total, costs = Usage(), []
         for part in records(reported.get("iterations")) or [reported]:

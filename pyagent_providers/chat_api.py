@@ -74,7 +74,7 @@ def _turn(model: str, message: Message, index: int, marks: Marks) -> dict[str, A
         | record(native.get("calls")).get(call.id, {})
         for call in message.tool_calls
     ]
-    return {"role": "assistant", "content": message.content or None, "tool_calls": calls} | native.get("turn", {})
+    return {"role": "assistant", "content": message.content or None, "tool_calls": calls, **native.get("turn", {})}
 
 
 def read_chat(model: str, body: Mapping[str, Any]) -> Reply:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
+import logging
 import os
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +23,7 @@ from pyagent_providers.messages import Reply, Request
 from pyagent_providers.params import secrets_in
 from pyagent_providers.prices import Price, is_amount, price_table, seller_at
 from pyagent_providers.tokens import whole
-from pyagent_providers.wire import record, records
+from pyagent_providers.wire import record
 
 # The names that the GenAI conventions give to LiteLLM's routes, where they differ.
 _PROVIDER_NAMES = {
@@ -35,6 +38,8 @@ _PROVIDER_NAMES = {
 }
 # Routes that have other ways to sign in than the one key that LiteLLM reports as missing.
 _OTHER_CREDENTIALS = ("azure", "azure_ai", "bedrock", "vertex_ai", "sagemaker", "databricks", "watsonx")
+# LiteLLM reports this as a normal stop, so it is looked for in the raw response.
+_SCHEMA_FAILED = re.compile(r'"stop_reason":\s*"schema_enforcement_failed"')
 
 
 class LiteLLM(HostedLLM):
@@ -91,7 +96,7 @@ class LiteLLM(HostedLLM):
         session = clients.pool(
             "litellm",
             lambda: aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE)),
-            lambda session: session.close(),
+            _close_clients,
         )
         arguments = {
             "api_key": key,
@@ -132,15 +137,16 @@ class LiteLLM(HostedLLM):
         arguments = self._params | chat_body(self.model, request, refused, marks) | client
         if limit := request.max_tokens or self._limit:
             arguments = thinking_within(arguments, limit) | {"max_tokens": limit}
+        raw: list[object] = []
+        if request.schema is not None and "claude" in self.model:
+            arguments.setdefault("logger_fn", lambda call: raw.append(call.get("original_response")))
         try:
             response = await litellm.acompletion(**arguments)
         except Exception as error:
             raise _rejection(error) or error from None
         body = response.model_dump(warnings=False)
         reply = read_chat(self.model, body)
-        choice = next(iter(records(body.get("choices"))), {})
-        # LiteLLM calls this a normal stop.
-        if record(choice.get("provider_specific_fields")).get("native_finish_reason") == "schema_enforcement_failed":
+        if any(_SCHEMA_FAILED.search(str(text)) for text in raw):
             reply = replace(reply, text="", finish_reason="refusal")
         return reply if reply.cost is not None else replace(reply, cost=self._cost(reply, body, response))
 
@@ -179,6 +185,20 @@ def _rejection(error: Exception) -> Rejected | None:
     return Rejected(status, str(error)) if status in (400, 401, 403, 404, 429) else None
 
 
+async def _close_clients(session: Any) -> None:
+    """Close our session, and the clients that LiteLLM keeps for this loop: some routes ignore the session."""
+    import litellm
+
+    await session.close()
+    cache: Any = litellm.in_memory_llm_clients_cache
+    of_this_loop = cache.update_cache_key_with_event_loop("")
+    for key in [key for key in list(cache.cache_dict) if str(key).endswith(of_this_loop)]:
+        cache.ttl_dict.pop(key, None)
+        close = getattr(cache.cache_dict.pop(key, None), "close", None)
+        if close is not None and inspect.isawaitable(closing := close()):
+            await closing
+
+
 def _load_sdk() -> None:
     # By default importing LiteLLM fetches two files from the web, and reads any .env file into the environment.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -187,4 +207,6 @@ def _load_sdk() -> None:
     import litellm
 
     litellm.suppress_debug_info = True  # Or it prints an advertisement with every error.
+    # It carries unfinished callbacks over to the next event loop, which is right and needs no warning.
+    logging.getLogger("LiteLLM").addFilter(lambda entry: "event loop changed" not in str(entry.msg))
     price_table()

@@ -1,0 +1,155 @@
+import json
+from itertools import pairwise
+
+import pytest
+
+from pyagent_providers import AnthropicLLM, AuthError, ConfigError, LiteLLM, Message, Price, ToolCall, Usage
+from pyagent_providers.metering import prepare, worst_case
+from tests.providers.calls import SCHEMA, WEATHER, ask
+from tests.support.vendor import Answer, Raw, Vendor
+
+
+def message(stop_reason="end_turn", **usage):
+    return Raw(
+        {
+            "id": "msg_1",
+            "model": "claude-haiku-5-5",
+            "content": [{"type": "text", "text": "Half"}],
+            "stop_reason": stop_reason,
+            "usage": {"input_tokens": 10, "output_tokens": 0} | usage,
+        }
+    )
+
+
+@pytest.fixture
+def brief(request):
+    """4,000 tokens that no other test has sent."""
+    return f"{request.node.name} ".ljust(16_000, "x")
+
+
+async def test_a_short_request_keeps_plain_strings():
+    with Vendor(["Yes."]) as vendor:
+        await ask(AnthropicLLM("claude-haiku-5-5", base_url=vendor.url, api_key="k"), "Hi.", system="Be.", reused=3)
+    turns = [{"role": "user", "content": "Hi."}]
+    assert vendor.requests[0].body == {
+        "model": "claude-haiku-5-5",
+        "max_tokens": 8192,
+        "system": "Be.",
+        "messages": turns,
+    }
+
+
+@pytest.mark.parametrize("llm", [AnthropicLLM("claude-haiku-5-5"), LiteLLM("anthropic/claude-haiku-5-5")], ids=repr)
+async def test_a_missing_key_is_named(llm):
+    with pytest.raises(AuthError, match="ANTHROPIC_API_KEY"):
+        await prepare(llm)
+
+
+async def test_litellm_says_how_to_name_a_vendor():
+    with pytest.raises(ConfigError, match="openai/no-such-model"):
+        await prepare(LiteLLM("no-such-model"))
+
+
+def test_a_temperature_is_refused_for_a_model_that_takes_none():
+    with pytest.raises(ConfigError, match="takes no temperature"):
+        AnthropicLLM("claude-haiku-5-5", temperature=0)
+
+
+@pytest.mark.parametrize(
+    ("stop_reason", "text", "finish"),
+    [
+        ("pause_turn", "Half", "length"),
+        ("model_context_window_exceeded", "Half", "length"),
+        ("schema_enforcement_failed", "", "refusal"),
+    ],
+)
+async def test_an_unfinished_answer_is_not_a_stop(claude, stop_reason, text, finish):
+    with Vendor([message(stop_reason)]) as vendor:
+        reply = await ask(claude(vendor.url), schema=SCHEMA)
+    assert (reply.text, reply.finish_reason) == (text, finish)
+
+
+async def test_a_cache_write_is_not_also_input(claude):
+    with Vendor([Answer("Yes.", usage=Usage(12_307, 550, 0, 12_304))]) as vendor:
+        reply = await ask(claude(vendor.url, price=Price(input=3, cache_write=3.75, output=15)))
+    assert reply.cost == pytest.approx(0.054399)
+
+
+async def test_an_hours_cache_write_has_its_own_price(claude):
+    split = {"ephemeral_1h_input_tokens": 10_000, "ephemeral_5m_input_tokens": 0}
+    with Vendor([message(cache_creation_input_tokens=10_000, cache_creation=split)]) as vendor:
+        llm = claude(vendor.url, cache_control={"type": "ephemeral", "ttl": "1h"})
+        assert (await ask(llm)).cost == pytest.approx(0.002001)
+    assert worst_case(llm, 10_010, 0) >= 0.002001
+
+
+async def test_a_thinking_budget_shrinks_with_a_lowered_limit():
+    thinking = {"type": "enabled", "budget_tokens": 6000}
+    with Vendor(["Yes."] * 3) as vendor:
+        llm = AnthropicLLM("claude-haiku-4-5", base_url=vendor.url, api_key="k", thinking=thinking)
+        for limit in (None, 4000, 500):
+            await ask(llm, max_tokens=limit)
+    assert [sent.body["thinking"].get("budget_tokens") for sent in vendor.requests] == [6000, 2000, None]
+    with pytest.raises(ConfigError, match="above 6000"):
+        AnthropicLLM("claude-haiku-4-5", thinking=thinking, max_tokens=1000)
+
+
+async def test_blank_turns_bad_arguments_and_tool_errors_go_in_a_form_that_anthropic_takes():
+    calls = (ToolCall("a", "weather", "{oops"), ToolCall("b", "weather", "{}"))
+    results = (Message("tool", "Bad JSON.", tool_call_id="a", is_error=True), Message("tool", "", tool_call_id="b"))
+    with Vendor(["Yes."]) as vendor:
+        llm = AnthropicLLM("claude-haiku-5-5", base_url=vendor.url, api_key="k")
+        await ask(llm, "Write.", " ", "Again.", Message("assistant", "", calls), *results, tools=(WEATHER,))
+    _, blank, _, used, returned = (turn["content"] for turn in vendor.requests[0].turns)
+    assert blank.strip()
+    assert [block["input"] for block in used] == [{}, {}]
+    assert [block.get("is_error") for block in returned] == [True, None]
+
+
+async def test_a_conversation_reads_its_cache_and_the_last_round_writes_none(claude, brief):
+    turns, usages = [brief], []
+    with Vendor(lambda sent: "draft " * 200) as vendor:
+        for rounds_left in (3, 2, 1, 0):
+            reply = await ask(claude(vendor.url), *turns, reused=len(turns[-1]) if rounds_left else 0)
+            turns += [reply.text, f"Mend it, {rounds_left} to go."]
+            usages.append(reply.usage)
+    assert usages[0].cache_write_tokens == 4000
+    for earlier, later in pairwise(usages):
+        assert later.cache_read_tokens == earlier.cache_read_tokens + earlier.cache_write_tokens
+    assert usages[-1].cache_write_tokens == 0
+
+
+async def test_a_judge_reads_the_task_from_the_cache_even_when_asked_again(claude, brief):
+    with Vendor(lambda sent: "Hm.") as vendor:
+        llm = claude(vendor.url)
+        await ask(llm, brief + "First draft.", reused=len(brief))
+        await ask(llm, brief + "Second draft.", reused=len(brief))
+        await ask(llm, brief + "Second draft.", "Hm.", "Give a score.")
+    cached = [(entry.usage.cache_read_tokens, entry.usage.cache_write_tokens) for entry in vendor.ledger]
+    assert cached == [(0, 4000), (4000, 0), (4000, 0)]
+    assert vendor.requests[1].prompt == brief + "Second draft."
+
+
+async def test_a_tools_result_is_cached_for_the_next_turn(claude, brief):
+    turns = [
+        "Look.",
+        Message("assistant", "", (ToolCall("a", "weather", "{}"),)),
+        Message("tool", brief, tool_call_id="a"),
+    ]
+    with Vendor(["Draft.", "Better."]) as vendor:
+        first = await ask(claude(vendor.url), *turns, tools=(WEATHER,), reused=len(brief))
+        second = await ask(claude(vendor.url), *turns, "Draft.", "Mend it.", tools=(WEATHER,))
+    assert second.usage.cache_read_tokens == first.usage.cache_write_tokens > 4000
+
+
+async def test_a_long_system_prompt_is_cached_from_task_to_task(claude, brief):
+    with Vendor(["One.", "Two."]) as vendor:
+        await ask(claude(vendor.url), "First.", system=brief)
+        assert (await ask(claude(vendor.url), "Second.", system=brief)).usage.cache_read_tokens == 4000
+
+
+async def test_nothing_is_marked_that_will_not_be_repeated_or_after_opting_out(claude, brief):
+    with Vendor(["One.", "Two."]) as vendor:
+        await ask(claude(vendor.url), brief, "My own draft.", "Mend it.")
+        await ask(claude(vendor.url, cache=False), brief, system=brief, reused=len(brief))
+    assert "cache_control" not in json.dumps([sent.body for sent in vendor.requests])

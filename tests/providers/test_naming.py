@@ -1,0 +1,32 @@
+import pytest
+
+from pyagent_providers import AnthropicLLM, ConfigError, LiteLLM, LocalLLM, OpenAILLM, Price
+from pyagent_providers.naming import from_name
+
+
+@pytest.mark.parametrize(
+    ("prefix", "kind"), [("openai", OpenAILLM), ("anthropic", AnthropicLLM), ("litellm", LiteLLM), ("local", LocalLLM)]
+)
+def test_the_prefix_picks_the_adapter_and_the_rest_is_the_model(prefix, kind):
+    llm = from_name(f"{prefix}:qwen3:0.6b", max_tokens=40)
+    assert (type(llm), llm.model, llm.max_tokens) == (kind, "qwen3:0.6b", 40)
+
+
+def test_a_price_may_be_a_table():
+    assert from_name("openai:m", price={"input": 1, "output": 2}).price == Price(input=1, output=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "hint"),
+    [
+        ("gpt-6-luna", {}, '"openai:gpt-6-luna"'),
+        ("claude-haiku-5-5", {}, '"anthropic:claude-haiku-5-5"'),
+        ("antropic:x", {}, '"anthropic:x"'),
+        ("openai:", {}, "names no model"),
+        ("local:m", {"base_url": "x"}, "base_url.*seed"),
+        ("openai:m", {"price": {"input": 1}}, "output"),
+    ],
+)
+def test_a_bad_name_or_setting_comes_with_the_fix(name, settings, hint):
+    with pytest.raises(ConfigError, match=hint):
+        from_name(name, **settings)

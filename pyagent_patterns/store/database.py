@@ -1,0 +1,178 @@
+"""A store's connections: one for reading, and a thread that commits the writes of all runs in groups."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import queue
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pyagent_patterns.store.errors import StoreError, as_store_errors, code_of, store_error
+from pyagent_patterns.store.file import connect, transaction
+
+T = TypeVar("T")
+Statement = tuple[str, tuple[Any, ...]]
+
+MAX_GROUP = 512
+"""Writes in one transaction, so that other processes get their turn."""
+
+
+@dataclass(slots=True)
+class _Write:
+    work: Callable[[sqlite3.Connection], Any]
+    future: asyncio.Future[Any] | None
+    afterwards: Callable[[], None] | None
+    value: Any = None
+    error: Exception | None = None
+
+
+class Database:
+    """Connections are made on first use, and again after `close`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lock_path = path.with_name(f"{path.name}-locks")
+        self._process = os.getpid()
+        self._reader: sqlite3.Connection | None = None
+        self._reader_mutex = threading.RLock()
+        self._writer: _Writer | None = None
+        self._writer_mutex = threading.Lock()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A connection that cannot write, and that sees one moment of the store."""
+        self._check_process()
+        with self._reader_mutex, as_store_errors(self.path):
+            if self._reader is None:
+                self._reader = connect(self.path)
+                self._reader.execute("PRAGMA query_only = ON")
+                self._reader.row_factory = sqlite3.Row
+            with transaction(self._reader, "BEGIN"):
+                yield self._reader
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        """A connection of the caller's own, for a write outside any run."""
+        self._check_process()
+        with as_store_errors(self.path), closing(connect(self.path)) as db:
+            yield db
+
+    def write(
+        self, work: Callable[[sqlite3.Connection], T], afterwards: Callable[[], None] | None = None
+    ) -> asyncio.Future[T]:
+        """Commit `work` after all that came before, even if the future is cancelled. It may be tried twice.
+
+        `afterwards` is called, in another thread, once it is committed or has failed.
+        """
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._put(_Write(work, future, afterwards))
+        return future
+
+    def write_unawaited(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """For a write whose failure is harmless."""
+        self._put(_Write(work, None, None))
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._writer_mutex:
+            if self._writer:
+                self._writer.stop()
+                self._writer = None
+        with self._reader_mutex:
+            if self._reader:
+                self._reader.close()
+                self._reader = None
+
+    def _put(self, write: _Write) -> None:
+        self._check_process()
+        with self._writer_mutex:
+            if self._writer is None:
+                self._writer = _Writer(self.path)
+            self._writer.writes.put(write)
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise StoreError(
+                "This Store was opened before the process forked, and SQLite cannot be shared that way. "
+                "Open the Store in the worker process, after the fork."
+            )
+
+
+class _Writer:
+    def __init__(self, path: Path) -> None:
+        self.writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+        self._thread = threading.Thread(target=self._serve, name="pyagent-store", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self.writes.put(None)
+        if self._thread is not threading.current_thread():  # the garbage collector may run in any thread
+            self._thread.join()
+
+    def _serve(self) -> None:
+        while self._serve_group():
+            pass
+        if self._db:
+            self._db.close()
+
+    def _serve_group(self) -> bool:
+        taken = [self.writes.get()]
+        while len(taken) < MAX_GROUP and not self.writes.empty():
+            taken.append(self.writes.get())
+        group = [write for write in taken if write]
+        if group:
+            self._commit(group)
+            _announce(group)
+        return len(group) == len(taken)
+
+    def _commit(self, group: list[_Write]) -> None:
+        try:
+            db = self._db = self._db or connect(self._path)
+            with transaction(db):
+                for write in group:
+                    write.value = write.work(db)
+        except Exception as error:
+            if len(group) > 1 and code_of(error) != sqlite3.SQLITE_BUSY:
+                for write in group:  # one run's fault must not cost the others their paid steps
+                    self._commit([write])
+                return
+            for write in group:
+                write.error = store_error(self._path, error) if isinstance(error, sqlite3.Error) else error
+
+
+def execute(statements: list[Statement], db: sqlite3.Connection) -> None:
+    for sql, values in statements:
+        db.execute(sql, values)
+
+
+def _announce(group: list[_Write]) -> None:
+    by_loop: dict[asyncio.AbstractEventLoop, list[_Write]] = defaultdict(list)
+    for write in group:
+        if write.afterwards:
+            with suppress(OSError):
+                write.afterwards()
+        if write.future:
+            by_loop[write.future.get_loop()].append(write)
+    for loop, writes in by_loop.items():
+        with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
+            loop.call_soon_threadsafe(_resolve, writes)
+
+
+def _resolve(writes: list[_Write]) -> None:
+    for write in writes:
+        if write.future is None or write.future.done():
+            continue
+        if write.error:
+            write.future.set_exception(write.error)
+        else:
+            write.future.set_result(write.value)

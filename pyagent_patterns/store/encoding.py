@@ -1,0 +1,28 @@
+"""Python values as SQLite values."""
+
+import json
+from typing import Any
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def pack(value: object) -> str | bytes:
+    """JSON text; or, since SQLite's text cannot hold a lone surrogate, the same as bytes."""
+    text = _encode(value)
+    return text if _is_unicode(text) else text.encode("utf-8", "surrogatepass")
+
+
+def unpack(packed: str | bytes) -> Any:
+    return json.loads(packed if isinstance(packed, str) else packed.decode("utf-8", "surrogatepass"))
+
+
+def plain(text: str | None) -> str | None:
+    """For a column that is searched or grouped by. The exact text is in a packed value."""
+    return text if text is None or _is_unicode(text) else text.encode("utf-8", "backslashreplace").decode()
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False

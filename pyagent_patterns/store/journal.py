@@ -1,0 +1,173 @@
+"""The journal of one stored run, for as long as it has an owner."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from math import fsum
+
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.errors import AwaitingReview
+from pyagent_patterns.runtime.journal import Action, Json, RunSpec, Step
+from pyagent_patterns.runtime.scorecards import Scorecard
+from pyagent_patterns.store import locks, rows
+from pyagent_patterns.store.database import Database, Statement, execute
+from pyagent_patterns.store.encoding import pack, plain, unpack
+from pyagent_patterns.store.errors import RunBusy, StoreError, as_store_errors
+from pyagent_patterns.store.registry import Entry, enter
+
+_CLEAR_HOLD = "DELETE FROM holds WHERE run = ? AND attempt = ?"
+
+
+@dataclass(frozen=True, slots=True)
+class _Past:
+    """What earlier owners left."""
+
+    entry: Entry
+    result: Json | None = None
+    steps: dict[str, tuple[str, str | bytes]] = field(default_factory=dict)
+    spent: float = 0.0
+    lost: float = 0.0
+    attempts: int = 0
+
+
+class SqliteJournal:
+    concurrent = True
+
+    def __init__(self, database: Database, spec: RunSpec, past: _Past, clock: Callable[[], float]) -> None:
+        self.result, self.spent, self.lost = past.result, past.spent, past.lost
+        self.written = False
+        self.finished = past.entry.final
+        self._database, self._spec, self._clock = database, spec, clock
+        self._run, self._steps = past.entry.run, past.steps
+        self._attempts = count(past.attempts + 1)
+        self._holds: dict[str, list[int | None]] = {}  # by step; None for an attempt that can cost nothing
+        # These wait for the next commit, since replay would make them again. So a run that is opened and left
+        # alone keeps the ending that it had.
+        self.deferred: list[Statement] = []
+        self._reopening = list(rows.reopening(self._run, clock())) if past.entry.ended else []
+
+    async def step(self, step: Step, action: Action) -> tuple[Json, bool]:
+        digest = step.digest()
+        if known := self._steps.get(step.key):
+            if known[0] != digest:
+                raise step.changed()
+            return unpack(known[1]), True
+        value = await action()
+        # Nothing is awaited from here until the write is queued, so a cancellation cannot lose a paid answer.
+        run, holds = self._run, self._holds.pop(step.key, ())
+        statements: list[Statement] = [(_CLEAR_HOLD, (run, attempt)) for attempt in holds if attempt]
+        statements.append(("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", (run, step.key, step.kind, digest, pack(value))))
+        if step.kind == "call":
+            statements.append(rows.call_row(run, value["call"], value["unconfirmed"], self._clock()))
+        await self._commit(statements)
+        return value, False
+
+    def recall(self, key: str) -> Json | None:
+        return unpack(self._steps[key][1]) if key in self._steps else None
+
+    async def hold(self, step: Step, usd: float) -> None:
+        attempt = next(self._attempts) if usd else None
+        self._holds.setdefault(step.key, []).append(attempt)
+        if attempt:
+            await self._commit([rows.hold_row(self._run, attempt, step.key, usd)])
+
+    def release(self, step: Step) -> None:
+        if (holds := self._holds.get(step.key)) and (attempt := holds.pop()):
+            clear = _CLEAR_HOLD, (self._run, attempt)
+            self._database.write_unawaited(partial(execute, [clear]))
+            self.deferred.append(clear)  # in case that write fails
+
+    async def ask(self, step: Step, draft: Draft, scorecard: Scorecard) -> Json:
+        digest, key = step.digest(), (self._run, step.key)
+        question = *key, digest, draft.id, scorecard.id, self._clock()
+        await self._commit([("INSERT OR IGNORE INTO questions VALUES (?, ?, ?, ?, ?, ?, NULL)", question)])
+        asked_about, answer = await self._database.write(
+            lambda db: db.execute("SELECT digest, answer FROM questions WHERE run = ? AND path = ?", key).fetchone()
+        )
+        if asked_about != digest:
+            raise step.changed()
+        if answer is None:
+            raise AwaitingReview(f"Run {self._spec.id} waits for a person. See `pyagent review`.")
+        return dict(unpack(answer))
+
+    def keep(self, item: Draft | Scorecard) -> None:
+        self.deferred.append(rows.item_row(self._run, self._spec.task, item))
+
+    async def finish(self, result: Json) -> None:
+        await self._commit(list(rows.ending(self._run, result, self._clock())))
+        self.finished = True
+
+    async def _commit(self, statements: list[Statement]) -> None:
+        reopening, deferred = self._reopening, self.deferred
+        self._reopening, self.deferred, self.written = [], [], True
+        try:
+            await self._database.write(partial(execute, reopening + deferred + statements))
+        except StoreError:
+            self._reopening, self.deferred = reopening or self._reopening, deferred + self.deferred
+            raise
+
+
+@asynccontextmanager
+async def owned(database: Database, spec: RunSpec, clock: Callable[[], float]) -> AsyncIterator[SqliteJournal]:
+    with as_store_errors(database.path):
+        if not locks.acquire(database.lock_path, run_lock(spec.id)):
+            raise RunBusy(f"Run {spec.id} is under way in another task or process. Wait for it, or use another run id.")
+    unlock = partial(locks.release, database.lock_path, run_lock(spec.id))
+    journal = None
+    try:
+        journal = SqliteJournal(database, spec, await database.write(partial(_load, spec, clock())), clock)
+        yield journal
+    finally:
+        if journal and journal.finished:
+            unlock()
+        else:
+            await _leave(database, spec.id, journal, unlock)
+
+
+def run_lock(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+async def _leave(database: Database, run_id: str, journal: SqliteJournal | None, unlock: Callable[[], None]) -> None:
+    """Give up a run whose writes may still be queued. The next owner must see them, so the writer unlocks it."""
+    statements = list(journal.deferred) if journal else []
+    if not (journal and journal.written):  # as when a key is missing: a run that never began leaves nothing
+        statements.append(
+            (
+                "DELETE FROM runs WHERE id = ? AND stop_reason IS NULL AND NOT unconfirmed "
+                "AND NOT EXISTS (SELECT 1 FROM steps WHERE run = runs.run) "
+                "AND NOT EXISTS (SELECT 1 FROM questions WHERE run = runs.run)",
+                (plain(run_id),),
+            )
+        )
+    try:
+        landed = database.write(partial(execute, statements), unlock)
+    except BaseException:
+        unlock()
+        raise
+    with suppress(StoreError):  # nothing here was paid for, and the error that ended the run says more
+        await landed
+
+
+def _load(spec: RunSpec, now: float, db: sqlite3.Connection) -> _Past:
+    entry = enter(db, spec, now)
+    if entry.new:
+        return _Past(entry)
+    run = (entry.run,)
+    if entry.final:
+        return _Past(entry, unpack(db.execute("SELECT value FROM results WHERE run = ?", run).fetchone()[0]))
+    steps = db.execute("SELECT path, digest, value FROM steps WHERE run = ?", run)
+    holds = dict(db.execute("SELECT attempt, usd FROM holds WHERE run = ?", run))
+    paid = db.execute("SELECT coalesce(usd, 0), unconfirmed FROM calls WHERE run = ?", run)
+    return _Past(
+        entry,
+        steps={path: (digest, value) for path, digest, value in steps},
+        spent=fsum(usd for amounts in paid for usd in amounts),
+        lost=fsum(holds.values()),
+        attempts=max(holds, default=0),
+    )

@@ -1,0 +1,50 @@
+"""Removing old runs."""
+
+import sqlite3
+from contextlib import ExitStack
+from math import fsum
+from pathlib import Path
+
+from pyagent_patterns.store import locks
+from pyagent_patterns.store.file import transaction
+from pyagent_patterns.store.journal import run_lock
+from pyagent_patterns.store.records import Pruned
+
+_AT_ONCE = 200
+"""Runs removed in one transaction, so that runs under way are not held up."""
+
+
+def prune(db: sqlite3.Connection, lock_path: Path, before: float, *, unfinished: bool, dry_run: bool) -> Pruned:
+    db.execute("PRAGMA secure_delete = ON")  # people prune to be rid of the text, too
+    removed = kept = last = 0
+    costs = []
+    while True:
+        with ExitStack() as held, transaction(db):
+            old = db.execute(
+                "SELECT run, id, final, cost FROM runs WHERE run > ? AND updated < ? ORDER BY run LIMIT ?",
+                (last, before, _AT_ONCE),
+            ).fetchall()
+            for last, run_id, final, cost in old:
+                if not final:
+                    if not (unfinished and locks.acquire(lock_path, run_lock(run_id))):
+                        kept += 1
+                        continue
+                    held.callback(locks.release, lock_path, run_lock(run_id))
+                removed += 1
+                costs.append(cost)
+                if not dry_run:
+                    _remove(db, last)
+        if len(old) < _AT_ONCE:
+            break
+    if removed and not dry_run:
+        db.execute("DELETE FROM settings WHERE digest NOT IN (SELECT settings FROM runs)")
+    return Pruned(removed=removed, cost_estimate=fsum(costs), kept=kept)
+
+
+def _remove(db: sqlite3.Connection, run: int) -> None:
+    db.execute(
+        "INSERT INTO pruned_batches SELECT batch, cost + unconfirmed FROM runs WHERE run = ? AND batch IS NOT NULL "
+        "ON CONFLICT (batch) DO UPDATE SET usd = usd + excluded.usd",
+        (run,),
+    )
+    db.execute("DELETE FROM runs WHERE run = ?", (run,))

@@ -1,0 +1,97 @@
+"""Rows as values again."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from typing import Any
+
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.runtime.cost import Call, Cost
+from pyagent_patterns.runtime.drafts import Draft, message_from_dict
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.runtime.scorecards import Scorecard, plain_score
+from pyagent_patterns.store.encoding import plain, unpack
+from pyagent_patterns.store.records import RunHistory, RunSummary, moment
+
+
+def summaries(db: sqlite3.Connection, conditions: Mapping[str, Any], limit: int | None) -> list[RunSummary]:
+    """The runs, newest first, that meet each condition whose value is not None."""
+    given = {sql: plain(v) if isinstance(v, str) else v for sql, v in conditions.items() if v is not None}
+    sql = f"SELECT * FROM runs WHERE {' AND '.join(given) or 1} ORDER BY started DESC, run DESC LIMIT ?"
+    return [_summary(row) for row in db.execute(sql, (*given.values(), -1 if limit is None else limit))]
+
+
+def result_json(db: sqlite3.Connection, run_id: str) -> Json | None:
+    row = db.execute("SELECT value FROM runs JOIN results USING (run) WHERE id = ?", (plain(run_id),)).fetchone()
+    return unpack(row[0]) if row else None
+
+
+def history(db: sqlite3.Connection, run_id: str) -> RunHistory | None:
+    row = db.execute(
+        "SELECT * FROM runs JOIN tasks USING (run) JOIN settings ON digest = runs.settings WHERE id = ?",
+        (plain(run_id),),
+    ).fetchone()
+    if row is None:
+        return None
+    run, ended = row["run"], result_json(db, run_id)
+    result = Result.from_dict(ended) if ended else None
+    steps = db.execute("SELECT value FROM steps WHERE run = ? AND kind = 'call' ORDER BY rowid", (run,))
+    calls = tuple(Call.from_dict(unpack(value)["call"]) for (value,) in steps)
+    return RunHistory(
+        summary=_summary(row),
+        task=unpack(row["task"]),
+        settings=unpack(row["value"]),
+        labels=unpack(row["labels"]),
+        result=result,
+        drafts=tuple(drafts_of(db, run).values()),
+        scorecards=tuple(scorecards_of(db, run).values()),
+        cost=result.cost if result and row["elsewhere"] else Cost(calls, row["unconfirmed"]),
+    )
+
+
+def drafts_of(db: sqlite3.Connection, run: int) -> dict[str, Draft]:
+    """A run's drafts by id, each after its parent."""
+    task = unpack(db.execute("SELECT task FROM tasks WHERE run = ?", (run,)).fetchone()[0])
+    found = db.execute("SELECT id, parent, value FROM drafts WHERE run = ? ORDER BY rowid", (run,))
+    unread = {draft_id: (parent, value) for draft_id, parent, value in found}
+    drafts: dict[str, Draft] = {}
+    for link in list(unread):
+        chain = []
+        while link in unread:  # not by recursion: a chain may be 1,000 rounds long
+            parent, value = unread.pop(link)
+            chain.append((link, parent, unpack(value)))
+            link = parent
+        for draft_id, parent, data in reversed(chain):
+            drafts[draft_id] = Draft(
+                id=draft_id,
+                task=task if data["task"] is None else data["task"],
+                output=data["output"],
+                flaw=data["flaw"],
+                cost=Cost.from_dict(data["cost"]),
+                parent=drafts.get(parent),
+                turns=tuple(map(message_from_dict, data["turns"])),
+            )
+    return drafts
+
+
+def scorecards_of(db: sqlite3.Connection, run: int) -> dict[str, Scorecard]:
+    found = db.execute("SELECT id, value FROM scorecards WHERE run = ? ORDER BY rowid", (run,))
+    return {card_id: Scorecard.from_dict(unpack(value)) for card_id, value in found}
+
+
+def _summary(row: sqlite3.Row) -> RunSummary:
+    same = ("kind", "name", "model", "batch", "variant", "purpose", "rounds", "unconfirmed", "trace_id")
+    return RunSummary(
+        **{name: row[name] for name in same},
+        run_id=row["id"],
+        row=row["row_id"],
+        started=moment(row["started"]),
+        updated=moment(row["updated"]),
+        stop_reason=StopReason(row["stop_reason"]) if row["stop_reason"] else None,
+        passed=bool(row["passed"]),
+        score=plain_score(row["score"]),
+        cost_estimate=row["cost"],
+        complete=bool(row["complete"]),
+    )

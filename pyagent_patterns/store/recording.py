@@ -1,0 +1,65 @@
+"""Writing down a run that was journaled elsewhere, as on a Restate server."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.journal import Json, RunSpec
+from pyagent_patterns.runtime.scorecards import Review, Scorecard
+from pyagent_patterns.store import rows
+from pyagent_patterns.store.database import execute
+from pyagent_patterns.store.registry import enter
+from pyagent_patterns.store.reviews import add_label, labels
+
+
+def record(
+    spec: RunSpec, result: Json, items: Sequence[Draft | Scorecard], started: float, now: float, db: sqlite3.Connection
+) -> None:
+    entry = enter(db, spec, started, elsewhere=True)
+    run, cost = entry.run, result["cost"]
+    known_calls = 0
+    statements = []
+    if not entry.new:
+        known_calls, known_reviews = db.execute(
+            "SELECT (SELECT count(*) FROM calls WHERE run = runs.run), reviews FROM runs WHERE run = ?", (run,)
+        ).fetchone()
+        late = len(cost["calls"]) < known_calls or len(result["reviews"]) < known_reviews
+        if entry.final or (late and not StopReason(result["stop_reason"]).final):
+            return
+        # Concurrent branches may put new calls before old ones, so all are written again.
+        statements += rows.reopening(run, now)
+        statements += [(f"DELETE FROM {table} WHERE run = ?", (run,)) for table in ("calls", "holds")]
+        statements += [("UPDATE runs SET cost = 0, complete = 1 WHERE run = ?", (run,))]
+    statements += [rows.call_row(run, call, 0.0, now) for call in cost["calls"]]
+    if cost["unconfirmed"]:
+        statements.append(rows.hold_row(run, 1, "", cost["unconfirmed"]))
+    statements += [rows.item_row(run, spec.task, item) for item in items]
+    execute([*statements, *rows.ending(run, result, now)], db)
+    _add_labels(db, spec, result, items, now)
+
+
+def _add_labels(
+    db: sqlite3.Connection, spec: RunSpec, result: Json, items: Sequence[Draft | Scorecard], now: float
+) -> None:
+    reviews: Counter[Review] = Counter()
+    for stage in _stages(result):  # a pipeline's result repeats its last stage's reviews
+        reviews |= Counter(Review(**review) for review in stage["reviews"])
+    if not reviews:
+        return
+    known = labels(db, "run_id", spec.id)
+    reviews -= Counter(Review(draft_id=each.draft_id, decision=each.decision, text=each.text) for each in known)
+    rounds = {each["scorecard"]["draft_id"]: each for stage in _stages(result) for each in stage["rounds"]}
+    tasks = {item.id: item.task for item in items if isinstance(item, Draft)}
+    for review in reviews.elements():
+        judged, task = rounds[review.draft_id], tasks.get(review.draft_id, spec.task)
+        add_label(db, spec.id, spec.name, review, task, judged["output"], judged["score"], now)
+
+
+def _stages(result: Json) -> Iterator[Json]:
+    for stage in result["stages"]:
+        yield from _stages(stage)
+    yield result

@@ -1,0 +1,139 @@
+"""What a store gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.runtime.cost import Cost
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.scorecards import Scorecard
+
+Decision = Literal["approve", "reject", "edit"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSummary:
+    """One run, without its texts. `stop_reason` is None while it runs, and after a crash."""
+
+    run_id: str
+    kind: str
+    name: str
+    model: str | None
+    batch: str | None
+    row: str | None
+    variant: str | None
+    purpose: str | None
+    started: datetime
+    updated: datetime
+    stop_reason: StopReason | None
+    passed: bool
+    score: float | None
+    rounds: int | None
+    cost_estimate: float
+    unconfirmed: float
+    complete: bool
+    """False if a call had no price."""
+    trace_id: str | None
+
+    @property
+    def final(self) -> bool:
+        return self.stop_reason is not None and self.stop_reason.final
+
+    def to_dict(self) -> dict[str, Any]:
+        return _fields(self)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunHistory:
+    """All that is kept of one run. While it runs, and after a crash, it has no `result`."""
+
+    summary: RunSummary
+    task: str
+    settings: Mapping[str, Any]
+    labels: Mapping[str, str]
+    result: Result | None
+    drafts: tuple[Draft, ...]
+    scorecards: tuple[Scorecard, ...]
+    cost: Cost
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.summary.to_dict() | {
+            "task": self.task,
+            "settings": dict(self.settings),
+            "labels": dict(self.labels),
+            "result": self.result.to_dict() if self.result else None,
+            "drafts": list(map(draft_to_dict, self.drafts)),
+            "scorecards": [card.to_dict() for card in self.scorecards],
+            "cost": self.cost.to_dict(),
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    """A draft that waits for a person."""
+
+    run_id: str
+    name: str
+    asked: datetime
+    draft: Draft
+    scorecard: Scorecard
+
+    def to_dict(self) -> dict[str, Any]:
+        return _fields(self) | {"draft": draft_to_dict(self.draft), "scorecard": self.scorecard.to_dict()}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Label:
+    """A person's verdict on `output`. `text` is their feedback or their edit, and `score` is what the judge gave."""
+
+    run_id: str
+    name: str
+    decided: datetime
+    task: str
+    draft_id: str
+    output: str
+    passed: bool
+    decision: Decision
+    text: str
+    score: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return _fields(self)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pruned:
+    """How many runs were removed and what they had cost, and how many old ones were kept as unfinished or busy."""
+
+    removed: int
+    cost_estimate: float
+    kept: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return _fields(self)
+
+
+def draft_to_dict(draft: Draft) -> dict[str, Any]:
+    return {
+        "id": draft.id,
+        "parent_id": draft.parent.id if draft.parent else None,
+        "task": draft.task,
+        "output": draft.output,
+        "flaw": draft.flaw,
+        "cost_estimate": draft.cost_estimate,
+        "cost": draft.cost.to_dict(),
+    }
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    values = {name: getattr(record, name) for name in record.__slots__}
+    return {name: v.isoformat(timespec="seconds") if isinstance(v, datetime) else v for name, v in values.items()}

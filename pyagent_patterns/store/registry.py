@@ -1,0 +1,94 @@
+"""Finding a run's row or making it, and refusing a run whose task or settings have changed."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyagent_patterns.runtime.errors import RunChanged
+from pyagent_patterns.runtime.journal import RunSpec, digest_of
+from pyagent_patterns.store.encoding import pack, plain, unpack
+
+_DESCRIPTION = "kind, name, pattern, model, settings, scale_low, scale_high, batch, row_id, variant, purpose"
+_HAS_WORK = """
+    final OR EXISTS (SELECT 1 FROM steps WHERE run = runs.run) OR EXISTS (SELECT 1 FROM calls WHERE run = runs.run)
+    OR EXISTS (SELECT 1 FROM questions WHERE run = runs.run)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    run: int
+    new: bool = False
+    ended: bool = False
+    final: bool = False
+
+
+def enter(db: sqlite3.Connection, spec: RunSpec, now: float, *, elsewhere: bool = False) -> Entry:
+    digest = digest_of(dict(spec.settings))
+    found = db.execute("SELECT run, stop_reason, final, elsewhere FROM runs WHERE id = ?", (spec.id,)).fetchone()
+    if found is None:
+        _keep_settings(db, spec, digest)
+        [(run,)] = db.execute(
+            f"INSERT INTO runs (id, elsewhere, started, updated, {_DESCRIPTION}) VALUES (?{', ?' * 14}) RETURNING run",
+            (spec.id, elsewhere, now, now, *_description(spec, digest)),
+        )
+        db.execute("INSERT INTO tasks VALUES (?, ?, ?)", (run, pack(spec.task), pack(dict(spec.labels))))
+        return Entry(run, new=True)
+    run, stop_reason, final, was_elsewhere = found
+    if was_elsewhere != elsewhere and (elsewhere or not final):
+        where = "on a server" if was_elsewhere else "without a server"
+        raise RunChanged(f"Run {spec.id} was started {where}. Go on with it in the same way, or use a new run id.")
+    if changes := _changes(db, run, spec, digest):
+        if db.execute(f"SELECT {_HAS_WORK} FROM runs WHERE run = ?", (run,)).fetchone()[0]:
+            raise RunChanged(
+                f"Run {spec.id} was started differently: {changes}. Change it back to go on, or use a new run id."
+            )
+        _redefine(db, run, spec, digest)
+    return Entry(run, ended=stop_reason is not None, final=bool(final))
+
+
+def _redefine(db: sqlite3.Connection, run: int, spec: RunSpec, digest: str) -> None:
+    """Nothing was answered yet, so mending a misspelt model must not need a new id."""
+    _keep_settings(db, spec, digest)
+    db.execute(f"UPDATE runs SET ({_DESCRIPTION}) = (?{', ?' * 10}) WHERE run = ?", (*_description(spec, digest), run))
+    db.execute("UPDATE tasks SET task = ?, labels = ? WHERE run = ?", (pack(spec.task), pack(dict(spec.labels)), run))
+
+
+def _keep_settings(db: sqlite3.Connection, spec: RunSpec, digest: str) -> None:
+    db.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (digest, pack(dict(spec.settings))))
+
+
+def _description(spec: RunSpec, digest: str) -> tuple[Any, ...]:
+    settings = spec.settings
+    models, scales = _named(settings, "generator.model") or _named(settings, "model"), _named(settings, "scale")
+    # Of several loops, the last gives the run its score.
+    low, high = next((scale for scale in reversed(scales) if isinstance(scale, list)), (None, None))
+    model = plain(str(models[0])) if models else None
+    labels = [plain(spec.labels.get(name)) for name in ("batch", "row", "variant", "purpose")]
+    return spec.kind, plain(spec.name), settings.get("pattern"), model, digest, low, high, *labels
+
+
+def _named(settings: Mapping[str, Any], name: str) -> list[Any]:
+    return [value for key, value in settings.items() if key == name or key.endswith(f".{name}")]
+
+
+def _changes(db: sqlite3.Connection, run: int, spec: RunSpec, digest: str) -> str:
+    kind, task, old_digest, settings = db.execute(
+        "SELECT kind, task, digest, value FROM runs JOIN tasks USING (run) JOIN settings ON digest = runs.settings "
+        "WHERE run = ?",
+        (run,),
+    ).fetchone()
+    pairs = [("its kind", kind, spec.kind), ("the task", unpack(task), spec.task)]
+    if old_digest != digest:
+        old, new = unpack(settings), unpack(pack(dict(spec.settings)))
+        pairs += [(name, old.get(name), new.get(name)) for name in old | new]
+    changes = [_change(*pair) for pair in pairs if pair[1] != pair[2]]
+    return "; ".join(changes[:5]) + (f"; and {len(changes) - 5} more" if len(changes) > 5 else "")
+
+
+def _change(name: str, old: Any, new: Any) -> str:
+    before, after = ("not set" if value is None else repr(value) for value in (old, new))
+    return f"{name} was {before} and is now {after}" if len(before + after) <= 80 else f"{name} has changed"

@@ -1,0 +1,80 @@
+"""A run's values as rows. Statements are built on the event loop, so that the writer's thread does little Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyagent_patterns.runtime.drafts import Draft, message_to_dict
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.runtime.scorecards import Scorecard
+from pyagent_patterns.store.database import Statement
+from pyagent_patterns.store.encoding import pack, plain
+
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+_LARGEST_INTEGER = 2**63 - 1
+
+
+def call_row(run: int, call: Json, unconfirmed: float, now: float) -> Statement:
+    who = plain(call["agent"]), call["role"], plain(call["model"])
+    tokens = [min(call["usage"][name], _LARGEST_INTEGER) for name in TOKENS]
+    return (
+        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (run, now, call["round"], *who, *tokens, call["usd"], unconfirmed, call["estimated"], call["seconds"]),
+    )
+
+
+def hold_row(run: int, attempt: int, path: str, usd: float) -> Statement:
+    return "INSERT INTO holds VALUES (?, ?, ?, round(?, 12))", (run, attempt, plain(path), usd)
+
+
+def item_row(run: int, task: str, item: Draft | Scorecard) -> Statement:
+    """`task` is the run's, which a draft need not repeat."""
+    again = "ON CONFLICT (run, id) DO UPDATE SET value = excluded.value"
+    if isinstance(item, Scorecard):
+        return f"INSERT INTO scorecards VALUES (?, ?, ?) {again}", (run, item.id, pack(item.to_dict()))
+    value = {
+        "task": None if item.task == task else item.task,
+        "output": item.output,
+        "flaw": item.flaw,
+        "cost": item.cost.to_dict(),
+        "turns": list(map(message_to_dict, item.turns)),
+    }
+    parent = item.parent.id if item.parent else None
+    return f"INSERT INTO drafts VALUES (?, ?, ?, ?) {again}", (run, item.id, parent, pack(value))
+
+
+def reopening(run: int, now: float) -> Iterator[Statement]:
+    """Forget how a run had ended, since it goes on."""
+    yield (
+        "UPDATE runs SET updated = ?, stop_reason = NULL, passed = NULL, score = NULL, rounds = NULL, error = NULL "
+        "WHERE run = ?",
+        (now, run),
+    )
+    for table in ("results", "rounds", "marks", "failed_checks"):
+        yield f"DELETE FROM {table} WHERE run = ?", (run,)
+
+
+def ending(run: int, result: Json, now: float) -> Iterator[Statement]:
+    reason, rounds = StopReason(result["stop_reason"]), result["rounds"]
+    outcome = reason.value, reason.final, result["passed"], result["score"], len(rounds), len(result["reviews"])
+    yield (
+        "UPDATE runs SET stop_reason = ?, final = ?, passed = ?, score = ?, rounds = ?, reviews = ?, error = ?, "
+        "trace_id = coalesce(?, trace_id), updated = ? WHERE run = ?",
+        (*outcome, result["error"] and result["error"]["type"], result["trace_id"], now, run),
+    )
+    yield "INSERT INTO results VALUES (?, ?)", (run, pack(result))
+    for number, each in enumerate(rounds, 1):
+        card = each["scorecard"]
+        verdict = card["overall_score"], card["threshold"], card["passed"], card["approved"], card["whole"]
+        failed = len(card["failed_checks"]), sum(not mark["passed"] for mark in card["criteria"].values())
+        yield (
+            "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (run, number, *verdict, *failed, each["cost_estimate"]),
+        )
+    cards = {each["scorecard"]["draft_id"]: each["scorecard"] for each in rounds}
+    if returned := cards.get(result["draft_id"]):
+        for name, mark in returned["criteria"].items():
+            yield "INSERT INTO marks VALUES (?, ?, ?, ?)", (run, plain(name), mark["score"], mark["passed"])
+        for name in returned["failed_checks"]:
+            yield "INSERT INTO failed_checks VALUES (?, ?)", (run, plain(name))

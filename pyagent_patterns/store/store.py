@@ -1,0 +1,202 @@
+"""The store as its users see it."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from pyagent_patterns.base.arguments import one_line, whole_number
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.runtime.drafts import Draft
+from pyagent_patterns.runtime.journal import Json, RunSpec, StoredRun
+from pyagent_patterns.runtime.scorecards import Scorecard
+from pyagent_patterns.store import file, journal, locks, pruning, reading, recording, reviews
+from pyagent_patterns.store.database import Database
+from pyagent_patterns.store.encoding import plain
+from pyagent_patterns.store.errors import NotStored, RunBusy, as_store_errors
+from pyagent_patterns.store.periods import When, parse_moment
+from pyagent_patterns.store.records import Decision, Label, Pruned, Question, RunHistory, RunSummary
+from pyagent_providers.errors import ConfigError
+
+STATES = {
+    "passed": "final AND passed",
+    "failed": "final AND NOT passed AND kind IN ('run', 'evaluate')",
+    "unfinished": "NOT final",
+}
+
+
+class Store:
+    """Runs in one SQLite file, which is made if need be. Tasks, threads and processes can share it.
+
+    `clock` gives the time in seconds since 1970. Closing is optional: it happens when the store is dropped.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, clock: Callable[[], float] = time.time) -> None:
+        name = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if not isinstance(name, str) or name.strip() in ("", ":memory:") or "\0" in name:
+            raise ConfigError(f'A store needs the path of a file, such as Store("runs.db"), not {path!r}.')
+        self.path = Path(os.path.realpath(os.path.expanduser(name)))
+        with as_store_errors(self.path):
+            file.prepare(self.path)
+        self._clock = clock
+        self._database = Database(self.path)
+        weakref.finalize(self, self._database.close)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finish the writes under way, and let go of the file until the store is next used."""
+        self._database.close()
+
+    @asynccontextmanager
+    async def open_run(self, spec: RunSpec) -> AsyncIterator[StoredRun]:
+        """Start or resume a run as its only owner. `run(task, store=...)` calls this."""
+        async with journal.owned(self._database, spec, self._clock) as stored:
+            yield stored
+
+    async def record(
+        self, spec: RunSpec, result: Json, *, items: Iterable[Draft | Scorecard] = (), started: float | None = None
+    ) -> None:
+        """Keep a run that was journaled elsewhere. A later state replaces an earlier one; a repeat changes nothing."""
+        one_line("run_id", spec.id)
+        now = self._clock()
+        began = now if started is None else started
+        await self._database.write(partial(recording.record, spec, result, tuple(items), began, now))
+
+    def runs(
+        self,
+        *,
+        name: str | None = None,
+        batch: str | None = None,
+        state: str | None = None,
+        since: When | None = None,
+        limit: int | None = 50,
+    ) -> list[RunSummary]:
+        """Runs, newest first. `state` is "passed", "failed" or "unfinished"; `since` is a time, or an age like "7d"."""
+        if state is not None and state not in STATES:
+            raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}.")
+        start = None if since is None else parse_moment(since, now=self._clock(), name="since")
+        conditions = {"name = ?": name, "batch = ?": batch, "started >= ?": start}
+        if state:
+            conditions[f"({STATES[state]}) = ?"] = 1
+        with self._database.reading() as db:
+            return reading.summaries(db, conditions, None if limit is None else whole_number("limit", limit, 10**9))
+
+    def summary(self, run_id: str) -> RunSummary | None:
+        """How a run stands, or None if it was never started."""
+        with self._database.reading() as db:
+            return next(iter(reading.summaries(db, {"id = ?": str(run_id)}, 1)), None)
+
+    def result(self, run_id: str) -> Result | None:
+        """How a run last ended. None if it was never started, is under way, or crashed."""
+        data = self._result_json(run_id)
+        return None if data is None else Result.from_dict(data)
+
+    def history(self, run_id: str) -> RunHistory:
+        """A run's task, settings, drafts, scorecards and calls, however far it came."""
+        with self._database.reading() as db:
+            if found := reading.history(db, run_id):
+                return found
+        raise self._missing("run", run_id)
+
+    def draft(self, draft_id: str) -> Draft:
+        """A draft with its conversation, ready for `evaluate` or `refine`."""
+        with self._database.reading() as db:
+            return reading.drafts_of(db, self._run_with(db, "draft", draft_id))[draft_id]
+
+    def scorecard(self, scorecard_id: str) -> Scorecard:
+        with self._database.reading() as db:
+            return reading.scorecards_of(db, self._run_with(db, "scorecard", scorecard_id))[scorecard_id]
+
+    def spent(self, batch: str) -> float:
+        """The dollars that count against a batch's cap: paid, held or lost, in pruned runs too."""
+        sql = """
+            SELECT (SELECT total(cost + unconfirmed) FROM runs WHERE batch = :batch)
+                + (SELECT total(usd) FROM pruned_batches WHERE batch = :batch)
+        """
+        return float(self._query(sql, {"batch": plain(batch)})[0][0])
+
+    def waiting(self, run_id: str | None = None) -> list[Question]:
+        """The drafts that wait for a person, oldest first."""
+        with self._database.reading() as db:
+            return reviews.waiting(db, run_id)
+
+    def decide(self, run_id: str, decision: Decision, text: str = "", *, draft_id: str | None = None) -> Label:
+        """Approve a waiting draft, reject it with feedback, or give its edited text. Then run the same id again.
+
+        With `draft_id`, the decision is refused unless that very draft still waits.
+        """
+        with self._database.connection() as db, file.transaction(db):
+            return reviews.decide(db, run_id, decision, text, draft_id, self._clock())
+
+    def labels(self, name: str | None = None) -> list[Label]:
+        """People's decisions, oldest first, on all loops or on the one of that name."""
+        with self._database.reading() as db:
+            return reviews.labels(db, "name", name)
+
+    def prune(self, before: When, *, unfinished: bool = False, dry_run: bool = False, shrink: bool = False) -> Pruned:
+        """Remove finished runs that last changed before then. Labels stay, and so does what each batch has spent.
+
+        New runs reuse the room. `shrink` gives it back to the disk, and makes other writers wait meanwhile.
+        """
+        limit = parse_moment(before, now=self._clock(), name="before")
+        with self._database.connection() as db:
+            pruned = pruning.prune(db, self._database.lock_path, limit, unfinished=unfinished, dry_run=dry_run)
+            if shrink and not dry_run:
+                db.execute("VACUUM")
+            return pruned
+
+    # What follows is for the package itself.
+
+    def _query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
+        """The rows of a statement that only reads. `encoding.unpack` reads a packed column."""
+        with self._database.reading() as db:
+            return db.execute(sql, parameters).fetchall()
+
+    def _result_json(self, run_id: str) -> Json | None:
+        with self._database.reading() as db:
+            return reading.result_json(db, run_id)
+
+    def _unfinished(self, batch: str) -> list[str]:
+        """The ids of a batch's runs that were started and are not final, oldest first."""
+        found = self._query("SELECT id FROM runs WHERE batch = ? AND final = 0 ORDER BY run", (plain(batch),))
+        return [run_id for (run_id,) in found]
+
+    def _running(self, run_id: str) -> bool:
+        """Whether a run has an owner now."""
+        with as_store_errors(self.path):
+            return locks.is_held(self._database.lock_path, journal.run_lock(run_id))
+
+    @contextmanager
+    def _lock(self, name: str, busy: str | None = None) -> Iterator[None]:
+        """Be the only holder of this name, in any process, or raise `RunBusy` with the message `busy`."""
+        with as_store_errors(self.path):
+            if not locks.acquire(self._database.lock_path, f"named:{name}"):
+                raise RunBusy(busy or f"{name} is under way in another task or process. Wait for it to end.")
+        try:
+            yield
+        finally:
+            locks.release(self._database.lock_path, f"named:{name}")
+
+    def _run_with(self, db: sqlite3.Connection, kind: str, item_id: str) -> int:
+        [(run,)] = db.execute(f"SELECT max(run) FROM {kind}s WHERE id = ?", (plain(item_id),))
+        if run is None:
+            raise self._missing(kind, item_id)
+        return int(run)
+
+    def _missing(self, kind: str, wanted: str) -> NotStored:
+        return NotStored(f"{self.path} has no {kind} {wanted!r:.220}. Check the id, and that this is the right store.")

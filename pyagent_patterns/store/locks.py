@@ -90,5 +90,5 @@ def _refused(attempt: Callable[..., None], *arguments: object) -> bool:
 
 
 def _offset(name: str) -> int:
-    # 40 bits: any file system can seek that far. Two names that meet in one byte only make the second wait.
+    # 40 bits: any file system can seek that far. If two names meet in one byte, the second is told to come back.
     return int.from_bytes(hashlib.sha256(name.encode("utf-8", "surrogatepass")).digest()[:5])

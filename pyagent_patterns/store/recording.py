@@ -11,7 +11,7 @@ from pyagent_patterns.runtime.errors import StopReason
 from pyagent_patterns.runtime.journal import Json, RunSpec
 from pyagent_patterns.runtime.scorecards import Review, Scorecard
 from pyagent_patterns.store import rows
-from pyagent_patterns.store.database import execute
+from pyagent_patterns.store.database import Statement, execute
 from pyagent_patterns.store.registry import enter
 from pyagent_patterns.store.reviews import add_label, labels
 
@@ -22,7 +22,7 @@ def record(
     entry = enter(db, spec, started, elsewhere=True)
     run, cost = entry.run, result["cost"]
     known_calls = 0
-    statements = []
+    statements: list[Statement] = []
     if not entry.new:
         known_calls, known_reviews = db.execute(
             "SELECT (SELECT count(*) FROM calls WHERE run = runs.run), reviews FROM runs WHERE run = ?", (run,)

@@ -12,6 +12,7 @@ from pyagent_patterns.runtime.journal import RunSpec, digest_of
 from pyagent_patterns.store.encoding import pack, plain, unpack
 
 _DESCRIPTION = "kind, name, pattern, model, settings, scale_low, scale_high, batch, row_id, variant, purpose"
+_INDEXED = ("batch", "row", "variant", "purpose")
 _HAS_WORK = """
     final OR EXISTS (SELECT 1 FROM steps WHERE run = runs.run) OR EXISTS (SELECT 1 FROM calls WHERE run = runs.run)
     OR EXISTS (SELECT 1 FROM questions WHERE run = runs.run)
@@ -47,6 +48,8 @@ def enter(db: sqlite3.Connection, spec: RunSpec, now: float, *, elsewhere: bool 
                 f"Run {spec.id} was started differently: {changes}. Change it back to go on, or use a new run id."
             )
         _redefine(db, run, spec, digest)
+    elif not final:
+        _relabel(db, run, spec)
     return Entry(run, ended=stop_reason is not None, final=bool(final))
 
 
@@ -55,6 +58,13 @@ def _redefine(db: sqlite3.Connection, run: int, spec: RunSpec, digest: str) -> N
     _keep_settings(db, spec, digest)
     db.execute(f"UPDATE runs SET ({_DESCRIPTION}) = (?{', ?' * 10}) WHERE run = ?", (*_description(spec, digest), run))
     db.execute("UPDATE tasks SET task = ?, labels = ? WHERE run = ?", (pack(spec.task), pack(dict(spec.labels)), run))
+
+
+def _relabel(db: sqlite3.Connection, run: int, spec: RunSpec) -> None:
+    """A run stays in the batch that paid for it. Its other labels are the latest given."""
+    if given := {name: value for name, value in spec.labels.items() if name not in _INDEXED}:
+        labels = unpack(db.execute("SELECT labels FROM tasks WHERE run = ?", (run,)).fetchone()[0])
+        db.execute("UPDATE tasks SET labels = ? WHERE run = ?", (pack(labels | given), run))
 
 
 def _keep_settings(db: sqlite3.Connection, spec: RunSpec, digest: str) -> None:
@@ -67,7 +77,7 @@ def _description(spec: RunSpec, digest: str) -> tuple[Any, ...]:
     # Of several loops, the last gives the run its score.
     low, high = next((scale for scale in reversed(scales) if isinstance(scale, list)), (None, None))
     model = plain(str(models[0])) if models else None
-    labels = [plain(spec.labels.get(name)) for name in ("batch", "row", "variant", "purpose")]
+    labels = [plain(spec.labels.get(name)) for name in _INDEXED]
     return spec.kind, plain(spec.name), settings.get("pattern"), model, digest, low, high, *labels
 
 

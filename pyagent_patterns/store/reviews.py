@@ -28,8 +28,8 @@ def check_decision(decision: str, text: str, card: Scorecard) -> None:
 
 def waiting(db: sqlite3.Connection, run_id: str | None) -> list[Question]:
     found = db.execute(
-        "SELECT run, id, name, asked, draft, scorecard FROM questions JOIN runs USING (run) WHERE answer IS NULL "
-        f"{'' if run_id is None else 'AND id = ?'} ORDER BY asked, questions.rowid",
+        "SELECT run, id, name, asked, draft, scorecard FROM questions JOIN runs USING (run) "
+        f"WHERE answer IS NULL AND NOT final {'' if run_id is None else 'AND id = ?'} ORDER BY asked, questions.rowid",
         () if run_id is None else (plain(run_id),),
     )
     return [

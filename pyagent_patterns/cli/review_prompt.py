@@ -1,0 +1,57 @@
+"""Asking a person about one draft. It knows nothing of where the answer goes."""
+
+import click
+
+from pyagent_patterns.report.stored_view import question_view
+from pyagent_patterns.report.text import console, safe
+from pyagent_patterns.store.records import Decision, Question
+from pyagent_patterns.store.reviews import check_decision
+from pyagent_providers.errors import ConfigError
+
+_KEYS = {"a": "approve", "r": "reject", "e": "edit", "s": "skip", "q": "quit"}
+
+
+class Quit(Exception):
+    """The person will decide no more."""
+
+
+def ask(question: Question) -> tuple[Decision, str] | None:
+    """A decision that the loop can act on, or None to leave the draft waiting."""
+    console(stderr=True).print(question_view(question), "", sep="\n")
+    while True:
+        typed = _line("[a]pprove, [r]eject, [e]dit, [s]kip or [q]uit").strip().lower()
+        try:
+            answer: tuple[Decision, str]
+            match _KEYS.get(typed, typed):
+                case "approve":
+                    answer = "approve", ""
+                case "reject":
+                    answer = "reject", _line("What should change")
+                case "edit":
+                    answer = "edit", _edited(question.draft.output)
+                case "skip":
+                    return None
+                case "quit":
+                    raise Quit
+                case _:
+                    continue
+            check_decision(*answer, question.scorecard)
+            return answer
+        except (ConfigError, click.ClickException) as error:
+            click.echo(safe(str(error)), err=True)
+
+
+def _line(prompt: str) -> str:
+    try:
+        return str(click.prompt(prompt, default="", show_default=False, err=True))
+    except click.Abort:
+        click.echo(err=True)
+        raise Quit from None
+
+
+def _edited(output: str) -> str:
+    shown = output.encode("utf-8", "replace").decode()
+    text = click.edit(shown, require_save=False) or ""
+    if text.rstrip("\n") == shown.rstrip("\n"):  # as an edit, it would label a good draft as failed
+        raise ConfigError("Nothing was changed. To accept the draft as it is, approve it.")
+    return text.rstrip("\n")

@@ -1,0 +1,128 @@
+"""Drafts, scorecards and rubrics in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from pyagent_patterns.report.diffs import word_diff
+from pyagent_patterns.report.text import safe
+from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
+from pyagent_patterns.runtime.scorecards import Scorecard
+
+_CONTEXT = 60
+"""Characters shown on each side of a change."""
+
+
+def section(title: str, body: RenderableType) -> RenderableType:
+    """Indented, so that no text of a model's can pass for a heading."""
+    content = Text(safe(body), overflow="fold") if isinstance(body, str) else body
+    return Group(Text(safe(title), "bold"), Padding(content, (0, 0, 0, 2), expand=False))
+
+
+def draft_text(output: str) -> Text:
+    return Text(safe(output).rstrip(), overflow="fold") if output.strip() else Text("(empty)", "dim")
+
+
+def changes(old: str, new: str) -> Text:
+    """Marked as git marks a word diff, so that it reads without colour too."""
+    pieces = word_diff(old, new)
+    if all(piece.kind == "same" for piece in pieces):
+        return Text("None.", "dim")
+    if 4 * sum(len(piece.text) for piece in pieces if piece.kind == "same") < min(len(old), len(new)):
+        return Text("Rewritten.", "dim")
+    text = Text(overflow="fold")
+    for index, piece in enumerate(pieces):
+        words = safe(piece.text)
+        if piece.kind == "same":
+            text.append(_shortened(words, first=index == 0, last=index == len(pieces) - 1))
+        elif piece.kind == "removed":
+            text.append(f"[-{words}-]", "red")
+        else:
+            text.append(f"{{+{words}+}}", "green")
+    return text
+
+
+def scorecard_sections(card: Scorecard) -> Iterator[RenderableType]:
+    itemised = len(card.criteria) > 1
+    if card.failed_checks:
+        yield section("Failed checks", _grid([(name, "", why) for name, why in card.failed_checks.items()]))
+    if itemised:
+        marks = [
+            (
+                name,
+                Text(f"{mark.score:.4g}") if mark.passed else Text(f"{mark.score:.4g} too low", "red"),
+                mark.feedback,
+            )
+            for name, mark in card.criteria.items()
+        ]
+        yield section("Criteria", _grid(marks))
+    if len(card.votes) > 1:
+        words = {True: "yes", False: "no", None: "no verdict"}
+        votes = [
+            (v.judge, words[v.approved] if v.score is None else f"{v.score:.4g}", v.error or "") for v in card.votes
+        ]
+        yield section("Votes", _grid(votes))
+    if card.feedback.strip() and not (itemised or card.failed_checks):  # otherwise it only repeats the above
+        yield section("Feedback", card.feedback.strip())
+
+
+def rubric_to_dict(loop: EvaluatorOptimizer) -> dict[str, Any]:
+    return {
+        "name": loop.name,
+        "scale": list(loop.scale),
+        "pass_threshold": loop.pass_threshold,
+        "criteria": [{name: getattr(each, name) for name in each.__slots__} for each in loop.criteria],
+        "checks": [check.name for check in loop._examiner.checks],
+        "judges": [
+            {"name": judge.agent.name, "model": judge.agent.llm.model, "system_prompt": judge.agent.system_prompt}
+            for judge in loop._examiner.judges
+        ],
+    }
+
+
+def rubric_view(loop: EvaluatorOptimizer) -> RenderableType:
+    rubric = rubric_to_dict(loop)
+    bar = "a draft passes when every check does"
+    if rubric["judges"]:
+        bars = ", then ".join(f"{each:g}" for each in loop._rules.thresholds)
+        bar = f"a draft passes at {bars} on a scale of {loop.scale[0]:g} to {loop.scale[1]:g}"
+    parts: list[RenderableType] = [Text.assemble((safe(loop.name), "bold"), f": {bar}")]
+    if loop.criteria:
+        rows = [
+            (
+                c.name,
+                f"weight {c.weight:g}" + ("" if c.threshold is None else f", needs {c.threshold:g}"),
+                c.description,
+            )
+            for c in loop.criteria
+        ]
+        parts.append(section("Criteria", _grid(rows)))
+    if rubric["checks"]:
+        parts.append(section("Checks", ", ".join(rubric["checks"])))
+    if rubric["judges"]:
+        parts.append(section("Judges", _grid([tuple(judge.values()) for judge in rubric["judges"]])))
+    return Group(*parts)
+
+
+def _grid(rows: list[Any]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    used = [index for index in range(len(rows[0])) if any(row[index] for row in rows)]
+    for _ in used:
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*(row[index] if isinstance(row[index], Text) else Text(safe(row[index])) for index in used))
+    return grid
+
+
+def _shortened(same: str, *, first: bool, last: bool) -> str:
+    if len(same) <= 3 * _CONTEXT:
+        return same
+    start = "" if first else same[:_CONTEXT].rsplit(" ", 1)[0] + " "
+    end = "" if last else " " + same[-_CONTEXT:].split(" ", 1)[-1]
+    return f"{start}…{end}"

@@ -74,7 +74,6 @@ class AnthropicLLM(HostedLLM):
     async def _connect(self, clients: LoopClients) -> Connection:
         await load_once(_load_sdk)
         import anthropic
-        import httpx2
 
         url = self._base_url or os.environ.get("ANTHROPIC_BASE_URL") or None
         host = host_of(url) if url else "api.anthropic.com"
@@ -86,12 +85,8 @@ class AnthropicLLM(HostedLLM):
             client = anthropic.AsyncAnthropic(
                 base_url=url,
                 api_key=key or (NO_KEY if is_local and not os.environ.get("ANTHROPIC_AUTH_TOKEN") else None),
-                max_retries=0,
-                timeout=httpx2.Timeout(None, connect=self._connect_timeout),
-                default_headers=self._params.get("extra_headers"),
-                default_query=self._params.get("extra_query"),
-                http_client=clients.sdk_pool(anthropic),
                 open_telemetry=False,  # Its own span would count every token a second time.
+                **self._client_settings(anthropic, clients),
             )
         except anthropic.AnthropicError as error:
             raise AuthError(f"Anthropic's credentials cannot be read: {error} Mend them, or set {_KEY_NAME}.") from None

@@ -22,6 +22,8 @@ from pyagent_providers.prices import Price, Terms, is_amount, listed_tariff
 DEFAULT_TIMEOUT = 600.0
 NO_KEY = "not-needed"
 _CONNECT_TIMEOUT = 10.0
+# These describe the caller's machine to the vendor, and handling them is a tenth of a call's CPU.
+_PLATFORM_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 _REGIONAL_UPLIFT = 1.1
 _REGIONAL_HOST = re.compile(r"https://(?:us|eu)\.api\.openai\.com")
 
@@ -128,6 +130,19 @@ class HostedLLM(Adapter):
         # Shorter than the whole call's, so that a call which never connected is not taken for one that was sent.
         return min(_CONNECT_TIMEOUT, self.timeout * 0.8)
 
+    def _client_settings(self, sdk: Any, clients: LoopClients) -> dict[str, Any]:
+        """The arguments that the `openai` and `anthropic` clients share."""
+        import httpx2
+
+        omitted = {f"X-Stainless-{name}": sdk.Omit() for name in _PLATFORM_HEADERS}
+        return {
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=self._connect_timeout),
+            "default_headers": omitted | dict(self._params.get("extra_headers", {})),
+            "default_query": self._params.get("extra_query"),
+            "http_client": clients.sdk_pool(sdk),
+        }
+
     def _sold_by(self, seller: str | None, url: str | None) -> None:
         if url and _REGIONAL_HOST.match(url):
             self._terms = self._terms._replace(seller="openai", uplift=_REGIONAL_UPLIFT)
@@ -182,8 +197,11 @@ async def post(sdk: Any, client: Any, path: str, body: Mapping[str, Any]) -> dic
     """
     import httpx2
 
+    # A whole URL and explicit options spare the SDK from building the one and deep-copying its defaults for the other.
+    url = str(client.base_url).rstrip("/") + path
+    options = {"max_retries": 0, "timeout": client.timeout, "headers": {}, "params": {}}
     try:
-        response = await client.post(path, content=json.dumps(body).encode(), cast_to=httpx2.Response)
+        response = await client.post(url, content=json.dumps(body).encode(), cast_to=httpx2.Response, options=options)
     except sdk.APIStatusError as error:
         raise Rejected(error.status_code, error.body, error.response.headers) from None
     try:

@@ -120,7 +120,7 @@ class LiteLLM(HostedLLM):
             _, route, found, _ = litellm.get_llm_provider(
                 self.model, self._params.get("custom_llm_provider"), self._base_url, key
             )
-        except litellm.BadRequestError:
+        except litellm.exceptions.BadRequestError:
             route = None
         if not route:
             raise ConfigError(f'LiteLLM cannot tell who serves "{self.model}". Name the vendor: "openai/{self.model}".')

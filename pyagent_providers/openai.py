@@ -75,7 +75,6 @@ class OpenAILLM(HostedLLM):
 
     async def _connect(self, clients: LoopClients) -> Connection:
         await load_once(_load_sdk)
-        import httpx2
         import openai
 
         url = self._base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
@@ -90,11 +89,7 @@ class OpenAILLM(HostedLLM):
         client = openai.AsyncOpenAI(
             base_url=url,
             api_key=key or NO_KEY,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=self._connect_timeout),
-            default_headers=self._params.get("extra_headers"),
-            default_query=self._params.get("extra_query"),
-            http_client=clients.sdk_pool(openai),
+            **self._client_settings(openai, clients),
         )
         return Connection(client, self._reporter(host, _KEY_NAME, key))
 

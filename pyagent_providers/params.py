@@ -7,6 +7,7 @@ from typing import Any
 
 from pyagent_providers.errors import ConfigError
 
+_EXTRAS = ("extra_body", "extra_headers", "extra_query")
 _UNBOUNDED = "its cost cannot be known before the call"
 _REFUSED = {
     **dict.fromkeys(("n", "best_of"), "only one answer is read. Use the loop's candidates for more"),
@@ -17,6 +18,7 @@ _REFUSED = {
     **dict.fromkeys(("tools", "functions"), "give the Agent its tools"),
     **dict.fromkeys(("num_retries", "retry_policy"), "pass max_retries=..."),
     "api_base": "pass base_url=...",
+    **dict.fromkeys(("http_client", "default_headers"), "it makes its own client. Pass extra_headers=..."),
     **dict.fromkeys(("audio", "modalities", "prediction", "web_search_options", "plugins", "mcp_servers"), _UNBOUNDED),
     **dict.fromkeys(("container", "context_management", "conversation", "previous_response_id"), _UNBOUNDED),
     **dict.fromkeys(("fallbacks", "context_window_fallback_dict", "models", "model_list"), _UNBOUNDED),
@@ -31,14 +33,14 @@ _INCIDENTAL = re.compile(
 
 def checked_params(owner: str, params: Mapping[str, Any]) -> dict[str, Any]:
     """`params` without those that say nothing. One that would break a run or its cap is refused."""
-    extra = params.get("extra_body") or {}
-    if not isinstance(extra, Mapping):
-        raise ConfigError(f"{owner}: extra_body must be a dict.")
     kept = {name: value for name, value in params.items() if value is not None}
+    for name in _EXTRAS:
+        if not isinstance(kept.get(name, {}), Mapping):
+            raise ConfigError(f"{owner}: {name} must be a dict.")
     for name, default in (("n", 1), ("stream", False)):
         if kept.get(name) == default:
             del kept[name]
-    for name in (*kept, *extra):
+    for name in (*kept, *kept.get("extra_body", ())):
         if name in _REFUSED:
             raise ConfigError(f'{owner} does not take "{name}": {_REFUSED[name]}.')
     return kept
@@ -46,7 +48,7 @@ def checked_params(owner: str, params: Mapping[str, Any]) -> dict[str, Any]:
 
 def flattened(params: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that `params` adds to a request's body."""
-    named = {name: value for name, value in params.items() if not name.startswith("extra_")}
+    named = {name: value for name, value in params.items() if name not in _EXTRAS}
     return named | dict(params.get("extra_body") or {})
 
 

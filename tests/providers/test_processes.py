@@ -79,3 +79,18 @@ def test_one_model_serves_many_event_loops_with_no_leak_output_or_second_request
 @pytest.mark.parametrize("fault", ["1 / 0", "time.sleep(3600)"])
 def test_a_tiktoken_that_fails_or_hangs_leaves_a_rough_count(fault):
     assert run(NO_VOCABULARY.format(fault=fault)) == ""
+
+
+def test_anthropics_sdk_adds_no_span_that_would_count_the_tokens_twice():
+    code = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+import asyncio, pyagent_providers as p
+
+provider = TracerProvider()
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+trace.set_tracer_provider(provider)
+print(asyncio.run(p.AnthropicLLM("claude-haiku-5-5").complete(p.Request(messages=(p.Message("user", "Hi."),)))).text)
+"""
+    with Vendor(["Hello."]) as vendor:
+        assert run(code, env=vendor.env) == "Hello.\n"

@@ -35,7 +35,7 @@ def wheel(folder):
 def git_url(folder):
     if not (ROOT / ".git").exists():
         pytest.skip("This copy is not a git repository.")
-    return f"git+{ROOT.as_uri()}@HEAD"
+    return f"git+{ROOT.as_uri()}"
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])

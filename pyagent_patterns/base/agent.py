@@ -139,11 +139,3 @@ async def answer(agent: Agent, request: Request, scope: Scope, role: str) -> Ans
         # A flawed turn may hold half a tool call or half a thinking block, which no vendor takes back.
         last = Message("assistant", message.content if message.content.strip() else NO_ANSWER) if flaw else message
         return Answer(message.content, flaw, (*request.messages[start:], last))
-
-
-def asked_again(request: Request, said: Answer, problem: str) -> Request:
-    """The request that follows a reply which could not be used."""
-    # Its start is enough to show the model its mistake, and a runaway reply would be paid for twice more.
-    reply = Message("assistant", said.text.strip()[:2000] or NO_ANSWER)
-    again = Message("user", f"{problem} Give it again, briefly, in exactly the form that was asked for.")
-    return replace(request, messages=(*request.messages, reply, again), reused=0)

@@ -85,15 +85,18 @@ async def conduct(job: Job, options: RunOptions) -> Result:
         if options.journal is None and job.kind == "run" and any(part._asks_a_person for part in job.pattern._walk()):
             raise ConfigError("review needs a store to wait in. Pass store=Store(path).")
         await check_ready(job, options)
-        return await _execute(job, options, run_id, options.journal or MemoryJournal())
+        return await _execute(job, options, await _start(options, run_id, options.journal or MemoryJournal()))
     if options.run_id is None:  # a new run: a missing key should leave nothing in the store
         await check_ready(job, options)
     async with options.store.open_run(job.spec(run_id, options.labels)) as stored:
         if stored.result is not None:
             return Result.from_dict(stored.result)
         await check_ready(job, options)
-        result = await _execute(job, options, run_id, stored)
+        run = await _start(options, run_id, stored)
+        result = await _execute(job, options, run)
         try:
+            if result.stop_reason == StopReason.ERROR:
+                await run.record_dead_ends()
             await stored.finish(result.to_dict())
         except PyAgentError as error:  # the work is in hand, and the caller must both get it and hear of this
             return replace(result, passed=False, stop_reason=StopReason.ERROR, error=error)
@@ -147,19 +150,21 @@ async def perform(pattern: Pattern, work: Work, scope: Scope) -> Result:
     return result
 
 
-async def _execute(job: Job, options: RunOptions, run_id: str, journal: Journal) -> Result:
+async def _start(options: RunOptions, run_id: str, journal: Journal) -> RunState:
     tracing = options.tracing or Tracing(await load_providers())
     run = RunState(id=run_id, journal=journal, tracing=tracing, gate=options.gate, on_event=options.on_event)
     if options.timeout is not None:
         run.deadline = asyncio.get_running_loop().time() + options.timeout
-    budget = None
-    if options.max_cost is not None:
-        budget = Budget(options.max_cost - journal.lost)
-        if journal.spent:
-            run.purse = Budget(options.max_cost - journal.lost - journal.spent)
+    if options.max_cost is not None and journal.spent:
+        run.purse = Budget(options.max_cost - journal.lost - journal.spent)
+    return run
+
+
+async def _execute(job: Job, options: RunOptions, run: RunState) -> Result:
+    budget = None if options.max_cost is None else Budget(options.max_cost - run.journal.lost)
     result = await perform(job.pattern, job.work, Scope(run, budget))
     if job.kind == "run" and result.stop_reason.final:
-        tracing.finished(result.name, result.stop_reason.value, len(result.rounds), result.score)
+        run.tracing.finished(result.name, result.stop_reason.value, len(result.rounds), result.score)
     return replace(result, error=None) if isinstance(result.error, AwaitingReview) else result
 
 

@@ -23,8 +23,12 @@ def build_agent(
         raise table.error('must not hold a key. Put it in the environment, and name that with api_key_env = "MY_KEY".')
     advice = "Other parameters of the model go in params = { ... }."
     table.only((*AGENT_KEYS, *also), belong_above=belong_above, otherwise=advice)
-    own = table.get("model", str) if model else table.need("model", str, 'a model, as in model = "openai:gpt-6-luna"')
-    settings = table.pick(_kept(own or model, model or own))
+    own = (
+        table.get("model", str, model)
+        if model
+        else table.need("model", str, 'a model, as in model = "openai:gpt-6-luna"')
+    )
+    settings = table.pick(_kept(own, model or own))
     with table.blamed():
         return Agent(
             table.get("name", str, name),

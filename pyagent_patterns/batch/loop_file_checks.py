@@ -91,8 +91,11 @@ def _from_cell(setting: str, value: Any) -> Any:
 def _located(table: Table) -> dict[str, Any]:
     """The settings that name something beside the loop file."""
     folder, schema = table.file.parent, table.values.get("schema")
-    if "files" in table.values:
-        return {"files": [folder / str(name) for name in table.get("files", list)]}
+    if "argv" in table.values:
+        argv = list(table.get("argv", list))
+        if argv and isinstance(argv[0], str) and "/" in argv[0] and "{file}" not in argv[0]:
+            argv[0] = str(folder.absolute() / argv[0])
+        return {"argv": argv, "files": [folder / str(name) for name in table.get("files", list, [])]}
     if not isinstance(schema, str):
         return {}
     if not schema.endswith(".json"):

@@ -71,8 +71,8 @@ class LoopSpec:
     @property
     def fields(self) -> tuple[str, ...]:
         """The columns that a row must have."""
-        used = [variant.name for variant in self.variants] or [None]
-        names = [field for arm in used for field in self._arms[arm][1].fields]
+        arms = [self._arms[variant.name] for variant in self.variants] or [self._arms[None]]
+        names = [field for _, template in arms for field in template.fields]
         names += self._row_checks.fields if self._row_checks else ()
         return tuple({column_key(name): name for name in names}.values())
 

@@ -1,5 +1,7 @@
 """pyagent run"""
 
+import json
+import os
 import sys
 
 import click
@@ -47,7 +49,17 @@ def command(
     pattern, task = spec.for_task(given_task(spec, task, fields), fields)
     job, progress = pattern._job(task), RunProgress()
     store = None if no_store else common.open_store(db)
-    options = RunOptions(max_cost=max_cost, timeout=timeout, on_event=progress, store=store, run_id=run_id)
+    # With these, `pyagent review` can say how to continue the run, and under which cap.
+    labels = {
+        "loop": os.path.abspath(loop) if os.path.isfile(loop) else loop,
+        "model": model or "",
+        "max_cost": "" if max_cost is None else repr(max_cost),
+        "fields": json.dumps(fields) if fields else "",
+    }
+    labels = {name: value for name, value in labels.items() if value}
+    options = RunOptions(
+        max_cost=max_cost, timeout=timeout, on_event=progress, store=store, run_id=run_id, labels=labels
+    )
     try:
         with progress:
             result = common.run_async(conduct(job, options))

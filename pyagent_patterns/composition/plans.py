@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
-from pyagent_patterns.base.agent import Agent, answer, asked_again, at_work, request_for
+from pyagent_patterns.base.agent import Agent, at_work, request_for
+from pyagent_patterns.base.asking import ask_until_readable
 from pyagent_patterns.base.material import enclosed
-from pyagent_patterns.judging.judge import ASKS
 from pyagent_patterns.judging.reply_json import find_json
 from pyagent_patterns.judging.rubric import closed_object
 from pyagent_patterns.runtime.scope import Scope
@@ -38,22 +38,16 @@ async def make_plan(agent: Agent, task: str, workers: Mapping[str, str], most: i
     request = request_for(agent, (Message("user", prompt),))
     request = replace(request, schema=closed_object({"subtasks": {"type": "array", "items": entry}}))
     with at_work(agent, scope, "plan") as here:
-        for _ in range(ASKS):
-            said = await answer(agent, request, here, "plan")
-            try:
-                return _read(None if said.flaw else find_json(said.text), workers, most)
-            except InvalidPlan as error:
-                problem = str(error)
-                request = asked_again(request, said, f"Your plan cannot be used. {problem}")
-        raise InvalidPlan(f"{agent.name} gave no usable plan in {ASKS} replies: {problem}")
+        return await ask_until_readable(agent, request, here, "plan", partial(_read, workers, most), InvalidPlan)
 
 
-def _read(plan: Any, workers: Mapping[str, str], most: int) -> list[Subtask]:
+def _read(workers: Mapping[str, str], most: int, reply: str) -> list[Subtask]:
+    plan = find_json(reply)
     entries = plan.get("subtasks") if isinstance(plan, dict) else plan
     if not isinstance(entries, list):
-        raise InvalidPlan('It is not whole JSON with a list of "subtasks".')
+        raise InvalidPlan('The plan is not whole JSON with a list of "subtasks".')
     if not 1 <= len(entries) <= most:
-        raise InvalidPlan(f"It has {len(entries)} subtasks, and must have 1 to {most}.")
+        raise InvalidPlan(f"The plan has {len(entries)} subtasks, and must have 1 to {most}.")
     for number, entry in enumerate(entries, 1):
         if not (isinstance(entry, dict) and isinstance(entry.get("task"), str) and entry["task"].strip()):
             raise InvalidPlan(f'Subtask {number} has no "task".')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rich.padding import Padding
 from rich.text import Text
 
 from pyagent_patterns.report.run_view import verdict
@@ -36,6 +37,5 @@ class RunProgress:
         elif event.kind == "retrying":
             self._console.print(Text(f"{where}{excerpt(event.text, 300)}", "yellow"))
         elif event.scorecard:
-            draft = Text(f"  {excerpt(event.text, 200)}", "dim")
-            line = Text.assemble(where, verdict(event.scorecard), draft)
-            self._console.print(line, no_wrap=True, overflow="ellipsis")
+            self._console.print(Text.assemble(where, verdict(event.scorecard)))
+            self._console.print(Padding.indent(Text(excerpt(event.text, 400), "dim"), 2))

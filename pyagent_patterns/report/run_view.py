@@ -40,7 +40,7 @@ def how_to_go_on(result: Result, *, stored: bool) -> str:
         return ""
     run_id = shlex.quote(safe(result.run_id))
     if result.stop_reason == StopReason.AWAITING_REVIEW:
-        return f"Decide with `pyagent review {run_id}`, then run this again with --run-id {run_id}"
+        return f"Decide with: pyagent review {run_id}"
     lines = [f"Error: {safe(str(result.error))}"]
     if result.output and result.output == result.unjudged and not result.rounds:
         lines.append("The output has not been judged.")

@@ -40,11 +40,11 @@ class Writer:
 
     def revision(self, draft: Draft, feedback: str, setback: str | None = None) -> Brief:
         """`setback` is the feedback on a later attempt that turned out worse than `draft`."""
-        parts = ["Feedback on your draft:", feedback.strip() or "It is not good enough yet."]
+        parts = ["That draft needs changes.", feedback.strip() or "It is not good enough yet."]
         if setback is not None:
             parts += ["A later attempt was worse, so go on from the draft above. What was wrong with that attempt:"]
             parts += [setback.strip() or "It scored lower."]
-        request = Message("user", "\n\n".join([*parts, "Revise the draft. Reply with the whole new version only."]))
+        request = Message("user", "\n\n".join([*parts, "Rewrite it, and reply with the whole new version only."]))
         if self.history == "best":
             return Brief(draft.task, None, (*_exchange(draft.task, draft.output), request))
         return Brief(draft.task, draft, (request,))

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from math import fsum
 from typing import Any, TypeVar
 
@@ -41,6 +42,13 @@ class RunState:
     Shares are fixed before a resumed run has replayed its steps, so alone they could add up to more than the cap.
     """
     unpriced: set[str] = field(default_factory=set)
+    dead_ends: list[Step] = field(default_factory=list)
+    """Where answers that are on record led nowhere. Replay alone would end there for ever."""
+
+    async def record_dead_ends(self) -> None:
+        """Let the next resume try afresh at each. It is for a run that has ended, since a crash is no reason to."""
+        for step in self.dead_ends:
+            await self.journal.step(step, partial(_value, {}))
 
 
 class Scope:
@@ -96,11 +104,7 @@ class Scope:
             outcomes = [await _attempt(*item) for item in work]
         failures = {str(i): error_to_json(o) for i, o in enumerate(outcomes) if isinstance(o, PyAgentError)}
         if failures and enough and enough(outcomes):
-
-            async def record() -> Json:
-                return failures
-
-            await self.run.journal.step(step, record)
+            await self.run.journal.step(step, partial(_value, failures))
         return outcomes
 
     def child(self, name: str, *, limit: float | None = None) -> Scope:
@@ -151,6 +155,14 @@ class Scope:
 
         return await self.run.journal.step(step, live)
 
+    def ended_here_before(self) -> bool:
+        """At a dead end: whether the run has already stopped at this one, so that this is its resume."""
+        step = Step(self.key("dead-end"), "decision", lambda: None)
+        if self.run.journal.recall(step.key) is not None:
+            return True
+        self.run.dead_ends.append(step)
+        return False
+
     def record(self, entry: Call | float) -> None:
         """Add an answered call, or the dollars of lost attempts."""
         self._entries.append(entry)
@@ -182,6 +194,10 @@ class Scope:
                 yield from entry._flat()
             else:
                 yield entry
+
+
+async def _value(value: Json) -> Json:
+    return value
 
 
 async def _attempt(branch: Callable[[Scope], Awaitable[T]], scope: Scope) -> T | PyAgentError:

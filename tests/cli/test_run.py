@@ -1,0 +1,144 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from pyagent_patterns.cli import main
+from tests.support.vendor import Fault, Vendor
+
+LOOP = 'max_rounds = 2\n[generator]\nmodel = "openai:gpt-6-luna"\n[evaluator]\nmodel = "anthropic:claude-haiku-5-5"\n'
+
+
+@pytest.fixture
+def vendor(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gate.toml").write_text(LOOP)
+    with Vendor() as vendor:
+        for name, value in vendor.env.items():
+            monkeypatch.setenv(name, value)
+        yield vendor
+
+
+def pyagent(*arguments, input=None):
+    return CliRunner().invoke(main, arguments, input=input, catch_exceptions=False, env={"COLUMNS": "200"})
+
+
+def test_the_output_goes_to_stdout_and_the_rounds_to_stderr(vendor):
+    vendor.answers += ["first", "SCORE: 4\nFEEDBACK: Too dull.", "second", "SCORE: 9"]
+    done = pyagent("run", "gate.toml", "task")
+    assert (done.exit_code, done.stdout) == (0, "second\n")
+    for part in (
+        "Round 1: rejected, score 4",
+        "Too dull.",
+        "gpt-6-luna",
+        "claude-haiku-5-5",
+        "gate  passed, score 9  $",
+    ):
+        assert part in done.stderr
+
+
+def test_json_holds_the_result_and_a_task_comes_from_stdin(vendor):
+    vendor.answers += ["a", "SCORE: 5", "b", "SCORE: 4"]
+    done = pyagent("run", "gate.toml", "--json", "--model", "openai:gpt-4o", input="piped – task\n".encode("utf-16"))
+    result = json.loads(done.stdout)
+    assert (done.exit_code, result["output"], result["score"], result["stop_reason"]) == (1, "a", 5, "max_rounds")
+    assert (len(result["rounds"]), result["cost_estimate"] > 0) == (2, True)
+    assert vendor.requests[0].prompt == "piped – task"
+    assert {request.model for request in vendor.requests} == {"gpt-4o"}
+
+
+def test_a_run_that_broke_exits_3_and_the_same_id_finishes_it(vendor):
+    vendor.answers += ["paid for", Fault.status(400), "SCORE: 9"]
+    broken = pyagent("run", "gate.toml", "task", "--run-id", "one")
+    assert (broken.exit_code, broken.stdout) == (3, "paid for\n")
+    assert "not been judged" in broken.stderr
+    assert "--run-id one" in broken.stderr
+    assert pyagent("run", "gate.toml", "task", "--run-id", "one").exit_code == 0
+    assert len(vendor.requests) == 3
+
+
+def test_a_run_that_ended_on_unreadable_verdicts_asks_afresh_when_resumed(vendor):
+    vendor.answers += ["draft", *["Hmm."] * 6, "SCORE: 9"]
+    runs = [pyagent("run", "gate.toml", "task", "--run-id", "one", "--json") for _ in range(3)]
+    assert [(done.exit_code, len(json.loads(done.stdout)["cost"]["calls"])) for done in runs] == [
+        (3, 4),
+        (3, 7),
+        (0, 8),
+    ]
+
+
+def test_the_cap_exits_3(vendor):
+    done = pyagent("run", "gate.toml", "task", "--max-cost", "0.00001")
+    assert (done.exit_code, vendor.requests) == (3, [])
+
+
+def test_a_bad_key_exits_2(vendor):
+    vendor.answers += [Fault.status(401, "Incorrect API key: test-openai-key")]
+    done = pyagent("run", "gate.toml", "task")
+    assert done.exit_code == 2
+    assert "test-openai-key" not in done.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.toml", "task"], "no such file"),
+        (["gate.toml", " "], '"task" is empty'),
+        (["gate.toml"], "task is empty"),
+        (["gate.toml", "task", "--max-cost", "nan"], "max_cost"),
+        (["gate.toml", "task", "--field", "x"], "NAME=VALUE"),
+        (["gate.toml", "task", "--model", "gpt-4o"], "openai:gpt-4o"),
+        (["json:dumps", "task"], "not a loop"),
+        (["json:dunps", "task"], 'Did you mean "dumps"?'),
+    ],
+)
+def test_a_users_mistake_exits_2_with_one_message(vendor, arguments, message):
+    done = pyagent("run", *arguments)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_a_models_text_cannot_drive_the_terminal(vendor):
+    vendor.answers += ["\x1b[2J[bold]a[/x]", "SCORE: 1\nFEEDBACK: \x1b]0;title\x07 [/red]"] * 2
+    done = pyagent("run", "gate.toml", "task")
+    assert "\x1b" not in done.stderr
+    assert "\\x1b[2J[bold]a[/x]" in done.stderr
+    assert done.stdout == "\x1b[2J[bold]a[/x]\n"  # a pipe gets the text itself
+
+
+def test_a_loop_can_be_a_python_object(vendor, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "own_loop.py").write_text(
+        "from pyagent_patterns.base import Agent\nfrom pyagent_providers import OpenAILLM\n"
+        "agent = Agent('a', OpenAILLM('gpt-4o'))"
+    )
+    vendor.answers += ["hello"]
+    assert pyagent("run", "own_loop:agent", "task").stdout == "hello\n"
+
+
+def test_the_starter_file_runs_and_is_never_overwritten(vendor):
+    assert pyagent("init").exit_code == 0
+    vendor.answers += ["Boil anywhere.", json.dumps({"clarity": 9, "benefit": 8})]
+    done = pyagent("run", "loop.toml", "--field", "product=a kettle")
+    assert (done.exit_code, vendor.requests[0].prompt) == (0, "Write a tagline for a kettle.")
+    assert pyagent("init").exit_code == 2
+
+
+def test_every_command_that_the_help_lists_has_its_own_help():
+    for name in main.list_commands(None):
+        assert f"  {name} " in pyagent("--help").stdout
+        assert pyagent(name, "--help").stdout.startswith("Usage:")
+    assert pyagent("--version").stdout.startswith("pyagent 0.")
+
+
+def test_importing_the_library_and_the_command_loads_nothing_heavy():
+    program = """
+import sys, pyagent_patterns.base, pyagent_patterns.resolution, pyagent_patterns.cli
+from pyagent_providers import AnthropicLLM, LiteLLM, OpenAILLM
+OpenAILLM("gpt-6-luna"), AnthropicLLM("claude-haiku-5-5"), LiteLLM("openai/gpt-6-luna")
+heavy = {"openai", "anthropic", "litellm", "tiktoken", "genai_prices", "pydantic", "rich", "opentelemetry", "aiohttp"}
+print(sorted(heavy & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

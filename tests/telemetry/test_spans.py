@@ -1,0 +1,163 @@
+import asyncio
+
+import pytest
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from pyagent_patterns.base import Agent
+from pyagent_patterns.composition import Pipeline
+from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_providers import AnthropicLLM, ProviderError, Reply, ToolCall
+from pyagent_providers.testing import FunctionLLM, ScriptedLLM
+from tests.support.loops import judge, scoring, writer
+from tests.support.vendor import Vendor
+
+OPT_IN = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+class Application:
+    """An application's own providers, for one test."""
+
+    def __init__(self, monkeypatch):
+        self.exporter, self.reader, self.logs = (
+            InMemorySpanExporter(),
+            InMemoryMetricReader(),
+            InMemoryLogRecordExporter(),
+        )
+        tracers, meters, loggers = TracerProvider(), MeterProvider([self.reader]), LoggerProvider()
+        tracers.add_span_processor(SimpleSpanProcessor(self.exporter))
+        loggers.add_log_record_processor(SimpleLogRecordProcessor(self.logs))
+        self.tracer = tracers.get_tracer("application")
+        monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: tracers)
+        monkeypatch.setattr("opentelemetry.metrics.get_meter_provider", lambda: meters)
+        monkeypatch.setattr("opentelemetry.logs.get_logger_provider", lambda: loggers)
+
+    @property
+    def spans(self):
+        return sorted(self.exporter.get_finished_spans(), key=lambda span: span.start_time)
+
+    def tree(self, parent=None, depth=0):
+        children = [span for span in self.spans if (span.parent and span.parent.span_id) == parent]
+        return [line for s in children for line in ["  " * depth + s.name, *self.tree(s.context.span_id, depth + 1)]]
+
+    def named(self, name):
+        return [span.attributes for span in self.spans if span.name == name]
+
+    def points(self, name):
+        (scope,) = self.reader.get_metrics_data().resource_metrics[0].scope_metrics
+        return [point for metric in scope.metrics if metric.name == name for point in metric.data.data_points]
+
+    def everything(self):
+        events = [dict(record.log_record.attributes) for record in self.logs.get_finished_logs()]
+        return "".join(span.to_json() for span in self.spans) + str(events)
+
+
+@pytest.fixture
+def app(monkeypatch):
+    return Application(monkeypatch)
+
+
+async def test_a_run_draws_the_whole_tree(app):
+    result = await EvaluatorOptimizer(Agent("w", writer()), Agent("e", judge(5, 9))).run("task")
+    calls = ["    pyagent.agent.w", "      chat writer", "    pyagent.agent.e", "      chat judge"]
+    assert app.tree() == ["pyagent.pattern.evaluator_optimizer", "  Round 1", *calls, "  Round 2", *calls]
+    root = app.spans[0]
+    assert f"{root.context.trace_id:032x}" == result.trace_id
+    assert {
+        "pyagent.cost.total_usd": result.cost_estimate,
+        "pyagent.score": 9,
+        "pyagent.rounds": 2,
+        "pyagent.early_stop": True,
+        "pyagent.stop_reason": "passed",
+        "pyagent.run_id": result.run_id,
+    }.items() <= dict(root.attributes).items()
+    (first,) = app.named("Round 1")
+    assert (first["pyagent.score"], first["pyagent.passed"]) == (5, False)
+    assert first["pyagent.cost.total_usd"] == result.cost.by_round[1]
+    assert [(a["pyagent.role"], a["pyagent.score"]) for a in app.named("pyagent.agent.e")] == [
+        ("evaluate", 5),
+        ("evaluate", 9),
+    ]
+
+
+async def test_a_backend_that_sums_spans_or_metrics_counts_each_token_once(app):
+    with Vendor(["a", "SCORE: 9", "b"]) as vendor:
+        llm = AnthropicLLM("claude-haiku-5-5", base_url=vendor.anthropic_url, api_key="sk-secret-key")
+        result = await Pipeline([EvaluatorOptimizer(llm), Agent("last", llm)]).run("task")
+    assert len({span.context.trace_id for span in app.spans}) == 1
+    assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in app.spans) == vendor.total.input_tokens
+    assert sum(span.attributes.get("pyagent.cost.usd", 0) for span in app.spans) == pytest.approx(result.cost_estimate)
+    assert sum(point.value for point in app.points("pyagent.cost.usd")) == pytest.approx(result.cost_estimate)
+    tokens = sum(point.sum for point in app.points("gen_ai.client.token.usage"))
+    assert tokens == vendor.total.input_tokens + vendor.total.output_tokens
+    assert sum(point.count for point in app.points("gen_ai.client.operation.duration")) == 3
+    assert "sk-secret-key" not in app.everything()
+
+
+async def test_rounds_score_and_each_verdict_are_reported(app):
+    await scoring(5, 9).run("task")
+    assert [app.points(name)[0].sum for name in ("pyagent.rounds", "pyagent.score")] == [2, 9]
+    labels = [record.log_record.attributes["gen_ai.evaluation.score.label"] for record in app.logs.get_finished_logs()]
+    assert labels == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "shown"), [("", False), ("NO_CONTENT", False), ("SPAN_ONLY", True), ("EVENT_ONLY", True)]
+)
+async def test_text_is_recorded_only_after_the_opt_in(app, monkeypatch, mode, shown):
+    monkeypatch.setenv(OPT_IN, mode)
+    await scoring(5, ProviderError("it quotes the private task")).run("the private task")
+    assert [text in app.everything() for text in ("the private task", "draft 1", "fix 1")] == [shown] * 3
+
+
+async def test_a_sync_tool_or_check_that_opens_a_span_gets_the_right_parent(app):
+    def look() -> str:
+        with app.tracer.start_as_current_span("in tool"):
+            return "found"
+
+    def fine(draft):
+        with app.tracer.start_as_current_span("in check"):
+            return True
+
+    llm = ScriptedLLM([Reply("", tool_calls=(ToolCall("1", "look", "{}"),)), "done"], model="m")
+    with app.tracer.start_as_current_span("request"):
+        await EvaluatorOptimizer(Agent("w", llm, tools=[look]), checks=[fine]).run("task")
+    assert app.tree() == [
+        "request",
+        "  pyagent.pattern.evaluator_optimizer",
+        "    Round 1",
+        "      pyagent.agent.w",
+        "        chat m",
+        "        execute_tool look",
+        "          in tool",
+        "        chat m",
+        "      pyagent.check.fine",
+        "        in check",
+    ]
+
+
+async def test_a_failure_is_marked_from_the_call_up_to_the_run(app):
+    await scoring(5, ProviderError("down", status=400)).run("task")
+    failed = [span.name for span in app.spans if span.attributes.get("error.type") == "ProviderError"]
+    assert failed == ["pyagent.pattern.evaluator_optimizer", "Round 2", "pyagent.agent.evaluator", "chat judge"]
+
+
+async def test_cancellation_ends_every_span(app):
+    stalled = FunctionLLM(lambda request: asyncio.Event().wait())
+    run = asyncio.create_task(EvaluatorOptimizer(writer(), [stalled, stalled]).run("task"))
+    while len(stalled.requests) < 2:
+        await asyncio.sleep(0)
+    run.cancel()
+    await asyncio.wait([run])
+    assert len(app.tree()) == len(app.spans) == 8
+
+
+async def test_single_steps_are_traced(app):
+    loop = scoring(3)
+    await loop.evaluate(await loop.generate("task"))
+    assert [line.strip() for line in app.tree() if "chat" in line] == ["chat writer", "chat judge"]

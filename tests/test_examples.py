@@ -1,0 +1,67 @@
+"""Each example runs as a script, against a loopback server that plays the vendors."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.vendor import Vendor
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+INVOICE = '{"number": "A-117", "due": "2026-04-01", "total_cents": 124050}'
+MARKS = json.dumps({"faithful": {"feedback": "Right.", "score": 10}, "clean": {"feedback": "Fine.", "score": 8}})
+SLUG = "```python\nimport re\ndef slugify(t): return '-'.join(re.findall('[a-z0-9]+', t.lower()))\n```"
+NAIVE_SLUG = "def slugify(t): return t.lower().replace(' ', '-')"
+
+SCRIPTS = {
+    "ad_copy": (
+        ["The best ever kettle", "Boil anywhere.", "SCORE: 9\nFEEDBACK: Good."],
+        "Boil anywhere.\npassed, $0.00",
+    ),
+    "api_docs": (["v1", "SCORE: 6\nFEEDBACK: No curl.", "v2", "SCORE: 9"], "v2\npassed, scores [6, 9]"),
+    "safety_gate": (["Take six.", "SCORE: 0"] * 3, "Please ask our pharmacist.\nmax_rounds"),
+    "tested_code": ([NAIVE_SLUG, SLUG, "FAIL: Name t.", SLUG, "PASS"], "passed after 3 rounds"),
+    "translation": (["a", "SCORE: 8", "b", "APPROVED"], "Round 2: score None, bar 9\nb\npassed"),
+    "explanation": (["a", "SCORE: 0.6", "b", "SCORE: 0.9"], "b\npassed, score 0.9"),
+    "extraction": (['{"number": 117}', INVOICE, MARKS], f"{INVOICE}\npassed, score 9.5"),
+    "gated_pipeline": (["outline", *["article", "SCORE: 2"] * 3], "Stopped at article."),
+}
+
+
+def test_no_example_is_left_out():
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*SCRIPTS, "demo", "slug_cases"}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_example_runs(name, monkeypatch, capsys):
+    answers, printed = SCRIPTS[name]
+    with Vendor(answers) as vendor:
+        for variable, value in vendor.env.items():
+            monkeypatch.setenv(variable, value)
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert printed in capsys.readouterr().out
+    assert len(vendor.requests) == len(answers)
+
+
+def demo(*arguments):
+    return subprocess.run([sys.executable, EXAMPLES / "demo.py", *arguments], capture_output=True, text=True)
+
+
+def test_the_demo_switches_to_a_hosted_model_and_exits_0_though_nothing_passed(monkeypatch):
+    with Vendor(lambda request: "No name in this one.") as vendor:
+        for variable, value in vendor.env.items():
+            monkeypatch.setenv(variable, value)
+        done = demo("--model", "openai:gpt-6-luna")
+    assert done.returncode == 0, done.stderr
+    assert "out of rounds" in done.stderr
+
+
+@pytest.mark.real
+def test_the_demo_rejects_a_draft_and_then_mends_it():
+    done = demo()
+    assert done.returncode == 0, done.stderr
+    assert "Round 1: failed" in done.stderr
+    assert "slogan  passed" in done.stderr

@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Write one draft, unjudged.
 
-    The task is given as for `pyagent run`. The draft goes to stdout, and its id, for `evaluate` and `refine`, to stderr.
+    The task is given as for `pyagent run`. The draft goes to stdout, and its id to stderr.
     """
     spec = load_loop(loop, model=model)
     pattern, task = spec.for_task(given_task(spec, task, fields), fields)

@@ -35,7 +35,7 @@ def ask(question: Question) -> tuple[Decision, str] | None:
                     raise Quit
                 case _:
                     continue
-            check_decision(*answer, question.scorecard)
+            check_decision(answer[0], answer[1], question.scorecard)
             return answer
         except (ConfigError, click.ClickException) as error:
             click.echo(safe(str(error)), err=True)

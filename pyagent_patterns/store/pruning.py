@@ -36,9 +36,16 @@ def prune(db: sqlite3.Connection, lock_path: Path, before: float, *, unfinished:
                     _remove(db, last)
         if len(old) < _AT_ONCE:
             break
-    if removed and not dry_run:
-        db.execute("DELETE FROM settings WHERE digest NOT IN (SELECT settings FROM runs)")
     return Pruned(removed=removed, cost_estimate=fsum(costs), kept=kept)
+
+
+def tidy_up(db: sqlite3.Connection, *, shrink: bool) -> None:
+    db.execute("DELETE FROM settings WHERE digest NOT IN (SELECT settings FROM runs)")
+    if shrink:
+        db.execute("VACUUM")
+    # The log still has the old text. Emptying it stops other writers, so a long reader is not waited for.
+    db.execute("PRAGMA busy_timeout = 1000")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _remove(db: sqlite3.Connection, run: int) -> None:

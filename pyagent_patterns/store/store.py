@@ -156,8 +156,8 @@ class Store:
         limit = parse_moment(before, now=self._clock(), name="before")
         with self._database.connection() as db:
             pruned = pruning.prune(db, self._database.lock_path, limit, unfinished=unfinished, dry_run=dry_run)
-            if shrink and not dry_run:
-                db.execute("VACUUM")
+            if not dry_run:
+                pruning.tidy_up(db, shrink=shrink)
             return pruned
 
     # What follows is for the package itself.

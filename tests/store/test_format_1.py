@@ -1,0 +1,46 @@
+"""Every release opens a store of format 1 whole, and goes on with its runs."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from pyagent_patterns.store import Store
+from tests.store.make_format_1 import HERE, TASK, everything, reviewed, stuck
+
+LAYOUT = "SELECT name, sql FROM sqlite_master ORDER BY name"
+
+
+@pytest.fixture
+def old(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript((HERE / "format_1.sql").read_text(encoding="utf-8"))
+    with Store(tmp_path / "old.db") as store:
+        yield store
+
+
+def within(then, now):
+    """`now` without the members that later releases have added."""
+    if isinstance(then, dict):
+        return {name: within(value, now[name]) for name, value in then.items()}
+    return [within(*pair) for pair in zip(then, now, strict=True)] if isinstance(then, list) else now
+
+
+def test_it_says_all_that_it_said_when_it_was_written(old):
+    then = json.loads((HERE / "format_1.json").read_text())
+    assert within(then, json.loads(json.dumps(everything(old)))) == then
+
+
+def test_it_ends_up_with_the_tables_of_a_new_store(old, store):
+    assert list(map(tuple, old._query(LAYOUT))) == list(map(tuple, store._query(LAYOUT)))
+
+
+async def test_its_unfinished_runs_go_on_without_paying_again(old):
+    loop = stuck(9)
+    result = await loop.run(TASK, store=old, run_id="stuck")
+    assert (result.output, result.metadata["scores"], loop.generator.llm.requests) == ("draft 2", [4, 9], [])
+    assert result.cost.unconfirmed > 0
+    old.decide("waiting", "approve")
+    for run_id in ("waiting", "decided"):
+        assert (await reviewed().run("A task.", store=old, run_id=run_id)).passed

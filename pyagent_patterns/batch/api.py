@@ -1,0 +1,55 @@
+"""Batches from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from pyagent_patterns.base.pattern import Pattern
+from pyagent_patterns.batch.loop_spec import LoopSpec, Variant
+from pyagent_patterns.batch.output import Out
+from pyagent_patterns.batch.runner import DEFAULT_CONCURRENCY, Batch, BatchOptions
+from pyagent_patterns.batch.summary import BatchSummary
+from pyagent_patterns.batch.task_files import Rows, Source
+from pyagent_patterns.runtime.scope import logger
+from pyagent_patterns.store import Store
+from pyagent_providers.errors import ConfigError
+
+
+async def run_batch(
+    loop: Pattern | LoopSpec,
+    rows: Rows,
+    *,
+    store: Store,
+    out: Out = None,
+    task: str | None = None,
+    variants: Sequence[Variant] = (),
+    concurrency: int = DEFAULT_CONCURRENCY,
+    max_cost: float | None = None,
+    rpm: float | None = None,
+    name: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    on_progress: Callable[[BatchSummary], object] | None = None,
+) -> BatchSummary:
+    """Run `loop` on each of `rows`: a file's path, or dicts or texts. The same call again does only what is left.
+
+    `task` is a template that a row's columns fill. `max_cost` caps the whole batch, across restarts. `out` is a
+    .jsonl or .csv file, or a function that is given each result in input order.
+
+    If the batch stops early, the summary has the `error`; if no row has finished by then, the error is raised.
+    """
+    if not isinstance(store, Store):
+        raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
+    if isinstance(loop, LoopSpec) and (task is not None or variants):
+        raise ConfigError("A loop file has its own task and variants. Set them there, or pass its .pattern.")
+    spec = loop if isinstance(loop, LoopSpec) else LoopSpec(loop, task, variants)
+    options = BatchOptions(
+        out=out, concurrency=concurrency, max_cost=max_cost, rpm=rpm, name=name, on_progress=on_progress
+    )
+    async with Batch(spec, Source(rows, encoding, sheet), store, options) as batch:
+        summary = await batch.run()
+    if summary.error:
+        if not summary.passed + summary.failed:
+            raise summary.error
+        logger.warning("Batch %s stopped early: %s", summary.name, summary.error)
+    return summary

@@ -1,0 +1,161 @@
+"""The one door that every call of a batch goes through: the cap, the rate, the pause after a 429, and stopping."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from bisect import insort
+from dataclasses import dataclass
+
+from pyagent_patterns.runtime.errors import BudgetExceeded
+from pyagent_providers.errors import PyAgentError
+from pyagent_providers.protocol import LLM
+
+_PER_USD = 10**12
+
+
+class BatchStopped(PyAgentError):
+    """The batch was stopped before this run had ended. The run itself is sound, and can go on."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Waiter:
+    rank: int
+    model: str
+    amount: int
+    turn: asyncio.Future[PyAgentError | None]
+
+
+class BatchGate:
+    """Holds `spent + reserved <= cap`. Calls wait in the order of their rows, so the oldest row finishes first.
+
+    Nothing waits for ever: a call waits for money only while another is in flight, and one that can never fit is
+    refused. Amounts are whole picodollars, so that a million of them add up exactly.
+    """
+
+    def __init__(self, *, max_cost: float | None, spent: float, rpm: float | None) -> None:
+        self._cap = None if max_cost is None else _whole(max_cost)
+        self._spent = _whole(spent)
+        self._reserved = 0
+        self._interval = 60 / rpm if rpm else 0.0
+        self._next_slot = 0.0
+        self._paused: dict[str, float] = {}
+        self._waiting: list[_Waiter] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self.stopped = False
+        self.dearest = 0.0
+        """The highest worst case of a call that was let through."""
+        self.refused: float | None = None
+        """The lowest worst case of a call that the cap turned away."""
+
+    @property
+    def capped(self) -> bool:
+        return self._cap is not None
+
+    @property
+    def spent(self) -> float:
+        """With the worst case of calls whose answer was lost."""
+        return self._spent / _PER_USD
+
+    @property
+    def left(self) -> float:
+        return math.inf if self._cap is None else max(self._cap - self._spent, 0) / _PER_USD
+
+    def for_row(self, rank: int) -> RowGate:
+        return RowGate(self, rank)
+
+    def stop(self) -> None:
+        """Let no more calls through. Those in flight land."""
+        self.stopped = True
+        self._let_through()
+
+    async def admit(self, rank: int, llm: LLM, usd: float) -> None:
+        waiter = _Waiter(rank, llm.model, _whole(usd), asyncio.get_running_loop().create_future())
+        insort(self._waiting, waiter, key=lambda each: each.rank)
+        self._let_through()
+        try:
+            refusal = await waiter.turn
+        except asyncio.CancelledError:
+            if not waiter.turn.cancelled() and waiter.turn.result() is None:
+                self._reserved -= waiter.amount
+            self._let_through()
+            raise
+        if refusal:
+            raise refusal
+
+    def settle(self, reserved: float, used: float) -> None:
+        self._reserved -= _whole(reserved)
+        self._spent += _whole(used)
+        self._let_through()
+
+    def slow_down(self, llm: LLM, seconds: float) -> None:
+        until = asyncio.get_running_loop().time() + seconds
+        self._paused[llm.model] = max(until, self._paused.get(llm.model, 0.0))
+
+    def _let_through(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self._waiting:
+            return
+        loop = asyncio.get_running_loop()
+        now, wake, index = loop.time(), math.inf, 0
+        while index < len(self._waiting):
+            waiter = self._waiting[index]
+            if waiter.turn.cancelled():
+                pass
+            elif refusal := self._refusal(waiter):
+                waiter.turn.set_result(refusal)
+            elif (until := self._paused.get(waiter.model, 0.0)) > now:
+                wake, index = min(wake, until), index + 1  # calls to other models may pass it
+                continue
+            elif self._cap is not None and waiter.amount > max(self._cap - self._spent - self._reserved, 0):
+                break
+            elif self._next_slot > now:
+                wake = min(wake, self._next_slot)
+                break
+            else:
+                self._next_slot = now + self._interval
+                self._reserved += waiter.amount
+                self.dearest = max(self.dearest, waiter.amount / _PER_USD)
+                waiter.turn.set_result(None)
+            del self._waiting[index]
+        if wake < math.inf:
+            self._timer = loop.call_at(wake, self._let_through)
+
+    def _refusal(self, waiter: _Waiter) -> PyAgentError | None:
+        if self.stopped:
+            return BatchStopped("The batch was stopped before this row had ended. Run it again to go on.")
+        if self._cap is None or waiter.amount <= max(self._cap - self._spent, 0):
+            return None
+        usd = waiter.amount / _PER_USD
+        self.refused = min(usd, self.refused or usd)
+        return BudgetExceeded(
+            f"The next call to {waiter.model} may cost ${usd:.6f}, and the batch's cap leaves ${self.left:.6f}. "
+            "Raise the cap."
+        )
+
+
+class RowGate:
+    """The `Gate` that one row's runs see."""
+
+    def __init__(self, shared: BatchGate, rank: int) -> None:
+        self._shared, self._rank = shared, rank
+        self.used = 0.0
+
+    @property
+    def capped(self) -> bool:
+        return self._shared.capped
+
+    async def admit(self, llm: LLM, usd: float) -> None:
+        await self._shared.admit(self._rank, llm, usd)
+
+    def settle(self, reserved: float, used: float) -> None:
+        self.used += used
+        self._shared.settle(reserved, used)
+
+    def slow_down(self, llm: LLM, seconds: float) -> None:
+        self._shared.slow_down(llm, seconds)
+
+
+def _whole(usd: float) -> int:
+    return round(usd * _PER_USD)

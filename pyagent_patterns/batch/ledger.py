@@ -1,0 +1,122 @@
+"""What the store knows of a batch: which rows are done, and what counts against its cap."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyagent_patterns.batch.plan import Pending, Plan, Row, taking_turns
+from pyagent_patterns.batch.summary import FINISHED, standing_of
+from pyagent_patterns.batch.work import RowWork
+from pyagent_patterns.runtime.errors import StopReason
+from pyagent_patterns.runtime.journal import digest_of
+from pyagent_patterns.store import Store
+from pyagent_patterns.store.encoding import pack, plain, unpack
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    paid: float = 0.0
+    unconfirmed: float = 0.0
+    complete: bool = True
+
+
+def default_name(loop: str, path: Path | None, plan: Plan) -> str:
+    """The loop's name with the file's real path; or, for rows that have no file, with their content."""
+    if path is None or not path.is_file():
+        return f"{loop}/rows@{digest_of(plan.fingerprint)[:8]}"
+    real = Path(os.path.realpath(path))
+    return str(plain(f"{loop}/{real.name}@{digest_of(str(real))[:8]}"))
+
+
+class Ledger:
+    """The cap counts all that was spent under the batch's name, and all that its rows cost under other names.
+
+    Unless the name was `chosen`, those other batches count whole: they are most likely this one before a renaming,
+    and the rows that have been removed since were paid for too.
+    """
+
+    def __init__(self, store: Store, plan: Plan, work: RowWork, name: str, *, chosen: bool) -> None:
+        self._store, self._plan, self._work = store, plan, work
+        self._name, self._chosen = name, chosen
+        self._finished_runs = 0
+        self.others: set[str] = set()
+        self.counts: Counter[str] = Counter()
+
+    async def survey(self, locks: ExitStack | None) -> None:
+        """Mark the rows that are left to do. With `locks`, become the only process on every batch that they are in."""
+        self._lock(self._name, locks)
+        async for row in taking_turns(self._plan):
+            runs = self._runs(row)
+            for other in {run["batch"] for run in runs if run} - self.others - {self._name, None}:
+                self._lock(other, locks)
+                self.others.add(other)
+            self._finished_runs += sum(run["final"] for run in runs if run)
+            decisive = next((run for run in runs if not (run and run["final"])), runs[-1])
+            standing = standing_of(decisive["stop_reason"], decisive["error"]) if decisive else "unfinished"
+            self.counts[standing] += 1
+            if standing not in FINISHED:
+                started = any(run["cost"] or run["stop_reason"] == StopReason.AWAITING_REVIEW for run in runs if run)
+                self._plan.mark(Pending(row, started, standing))
+        self._plan.seal()
+
+    @property
+    def counted(self) -> list[str]:
+        """The batches whose whole spending counts."""
+        return [self._name] if self._chosen else [self._name, *sorted(self.others)]
+
+    def spend(self) -> Spend:
+        paid, unconfirmed, complete = 0.0, 0.0, True
+        for name in self.counted:
+            sql = "SELECT total(unconfirmed), total(NOT complete) FROM runs WHERE batch = ?"
+            [(held, unpriced)] = self._store._query(sql, (name,))
+            paid += self._store.spent(name) - held
+            unconfirmed, complete = unconfirmed + held, complete and not unpriced
+        if self._chosen and self.others:
+            for run in (run for row in self._plan for run in self._runs(row) if run and run["batch"] in self.others):
+                paid += run["cost"]
+                unconfirmed, complete = unconfirmed + run["unconfirmed"], complete and bool(run["complete"])
+        return Spend(round(paid, 12), round(unconfirmed, 12), complete)
+
+    async def superseded(self) -> str | None:
+        """A notice, if rows are about to be paid for again because they or the loop have changed."""
+        sql = "SELECT count(*) FROM runs WHERE batch = ? AND final = 1"
+        if sum(self._store._query(sql, (name,))[0][0] for name in self.counted) <= self._finished_runs:
+            return None
+        again, latest = bytearray(self._plan.size + 1), None
+        async for run_id, key in taking_turns(self._finished()):
+            if (row := self._plan.unstarted(key)) and run_id not in self._work.run_ids(row):
+                again[row.number], latest = 1, (row, run_id)
+        if latest is None:
+            return None
+        count = again.count(1)
+        rows = "1 row was finished before and is" if count == 1 else f"{count:,} rows were finished before and are"
+        return f"{rows} run anew, since {self._difference(*latest)} changed. The earlier results stay in the store."
+
+    def _finished(self) -> Iterator[tuple[str, str]]:
+        sql = "SELECT run, id, row_id FROM runs WHERE batch = ? AND final = 1 AND run > ? ORDER BY run LIMIT 1000"
+        for name in self.counted:
+            last = 0
+            while page := self._store._query(sql, (name, last)):
+                yield from ((run_id, key) for _, run_id, key in page)
+                last = page[-1][0]
+
+    def _difference(self, row: Row, earlier_id: str) -> str:
+        earlier, job = self._store.history(earlier_id), self._plan.job(row)
+        old, new = dict(earlier.settings), unpack(pack(job.pattern._settings()))
+        names = [name for name in old | new if old.get(name) != new.get(name)][:5]
+        return ", ".join(names + ["the task"] * (earlier.task != job.task)) or "the variants"
+
+    def _runs(self, row: Row) -> list[Any]:
+        sql = "SELECT batch, final, stop_reason, error, cost, unconfirmed, complete FROM runs WHERE id = ?"
+        return [next(iter(self._store._query(sql, (run_id,))), None) for run_id in self._work.run_ids(row)]
+
+    def _lock(self, name: str, locks: ExitStack | None) -> None:
+        if locks is not None:
+            busy = f'The batch "{name}" is under way in another process. Wait for it to end, or stop it.'
+            locks.enter_context(self._store._lock(f"batch:{name}", busy))

@@ -1,0 +1,145 @@
+"""Where a batch's results go: a JSONL or CSV file that is replaced in one step, or a function."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from pyagent_patterns.batch.templates import column_key
+from pyagent_patterns.runtime.journal import Json, digest_of
+from pyagent_providers.errors import ConfigError, PyAgentError
+
+Write = Callable[[Json], object]
+Out = str | os.PathLike[str] | Write | None
+
+_RESULT_COLUMNS = (
+    *("output", "passed", "score", "stop_reason", "rounds", "feedback"),
+    *("cost_estimate", "error", "variant", "run_id"),
+)
+_OTHER_FORMATS = (".json", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".toml", ".py", ".db")
+# Some readers end a line at these, and a terminal obeys some.
+_BETTER_ESCAPED = re.compile("[\x7f-\x9f\u2028\u2029]")
+_FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+
+
+class OutputError(PyAgentError):
+    """The results could not be written. They are still in the store."""
+
+
+def check_output(out: Out, keep: Mapping[Path, str]) -> None:
+    """Refuse, before any money is spent, a file that cannot be written or is one of those to `keep`."""
+    if out is None or callable(out):
+        return
+    if not isinstance(out, str | os.PathLike):
+        raise ConfigError(f"out must be a path, or a function that takes each result, not {type(out).__name__}.")
+    path, target = Path(out), Path(os.path.realpath(out))
+    for other, what in keep.items():
+        if target == Path(os.path.realpath(other)) or _same_file(target, other):
+            raise ConfigError(f"{path} is {what}, and the results would overwrite it. Choose another name for them.")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ConfigError(f"Results are written as .jsonl or .csv, not {path.suffix}. Choose another name for them.")
+    if os.path.isdir(target):
+        raise ConfigError(f"{path} is a folder. Name a file for the results, such as {path / 'results.jsonl'}.")
+    if _is_stream(path):
+        return
+    try:
+        _open_new(draft := _beside(target)).close()
+        draft.unlink()
+    except OSError as error:
+        raise ConfigError(f"The results cannot be written to {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def writing(out: Out, columns: Sequence[str]) -> Iterator[Write]:
+    """A function for each result in turn. `columns` are those of the input."""
+    if out is None or callable(out):
+        yield out or (lambda line: None)
+        return
+    path = Path(out)
+    try:
+        with path.open("w", **_TEXT) if _is_stream(path) else _replacing(Path(os.path.realpath(path))) as file:
+            yield _csv(file, columns) if path.suffix.lower() == ".csv" else lambda line: file.write(_jsonl(line))
+    except OSError as error:
+        raise OutputError(
+            f"The results could not be written to {path}: {error.strerror}. They are in the store: "
+            "run the batch again to write them, at no cost."
+        ) from error
+
+
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[TextIO]:
+    draft = _beside(target)
+    try:
+        with _open_new(draft) as file:
+            with suppress(OSError):
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _beside(target: Path) -> Path:
+    """Always the same name, so that the next run clears away what a killed one left."""
+    return target.with_name(f".pyagent-{digest_of(target.name)[:12]}.part")
+
+
+def _open_new(path: Path) -> TextIO:
+    path.unlink(missing_ok=True)
+    file: TextIO = path.open("x", **_TEXT)
+    return file
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a device, which is written to and never replaced."""
+    return str(path) in ("/dev/stdout", "/dev/stderr") or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
+
+
+def _jsonl(line: Json) -> str:
+    return _BETTER_ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(line, ensure_ascii=False)) + "\n"
+
+
+def _csv(file: TextIO, columns: Sequence[str]) -> Write:
+    inputs = [name for name in columns if column_key(name) != "id"]
+    titles = [f"input.{name}" if column_key(name) in _RESULT_COLUMNS else name for name in inputs]
+    file.write("\ufeff")  # without it, Excel takes UTF-8 for the local code page
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, ["id", *titles, *_RESULT_COLUMNS]))
+
+    def write(line: Json) -> None:
+        best = [each for each in line["rounds"] if each["scorecard"]["draft_id"] == line["draft_id"]]
+        flat = line | {
+            "rounds": len(line["rounds"]),
+            "feedback": best[-1]["feedback"] if best else None,
+            "error": line["error"] and line["error"]["message"],
+        }
+        cells = [line["id"], *map(line["input"].get, inputs), *map(flat.get, _RESULT_COLUMNS)]
+        writer.writerow(map(_cell, cells))
+
+    return write
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value

@@ -1,0 +1,47 @@
+"""What every format of task file is read into, and the limits that all of them share."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+from pyagent_providers.errors import ConfigError
+
+MAX_ROW_CHARACTERS = 10_000_000
+MAX_COLUMNS = 2_000
+MAX_DEPTH = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A row as it was read: a text or a mapping. `place` is where a person finds it, such as "line 7"."""
+
+    place: str
+    value: Any
+
+
+def tidy(text: str) -> str:
+    """The text without what saving and pasting add to it."""
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip("\0\ufeff").rstrip()
+    body = text.lstrip()
+    if "\n" not in body:
+        return body
+    return text[text.rfind("\n", 0, len(text) - len(body)) + 1 :]  # code keeps the indent of its first line
+
+
+def lines_of(text: TextIO) -> Iterator[str]:
+    """Lines from the start of the file. Unlike `splitlines`, this keeps U+2028 and form feeds inside their line."""
+    text.seek(0)
+    for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise too_long(f"line {number}")
+        yield line
+
+
+def is_fence(line: str) -> bool:
+    """Whether this is the ``` that comes along when a file is copied from a chat."""
+    return line.startswith("```") and (line[3:].strip().isalnum() or not line[3:].strip())
+
+
+def too_long(place: str) -> ConfigError:
+    return ConfigError(f"{place} is longer than {MAX_ROW_CHARACTERS:,} characters, the most for one row.")

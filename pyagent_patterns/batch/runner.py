@@ -1,0 +1,319 @@
+"""One batch from start to end: check it, run what is left of it, and write its results."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from pyagent_patterns.base.arguments import is_number, one_line, whole_number
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.base.running import Job, RunOptions
+from pyagent_patterns.batch.gate import BatchGate, BatchStopped, RowGate
+from pyagent_patterns.batch.ledger import Ledger, Spend, default_name
+from pyagent_patterns.batch.loop_spec import LoopSpec
+from pyagent_patterns.batch.output import Out, check_output, writing
+from pyagent_patterns.batch.plan import Pending, Plan, Row, taking_turns
+from pyagent_patterns.batch.scheduler import Scheduler
+from pyagent_patterns.batch.summary import FINISHED, BatchSummary, Estimate, standing_of
+from pyagent_patterns.batch.task_files import Source
+from pyagent_patterns.batch.work import RowWork
+from pyagent_patterns.runtime.errors import BudgetExceeded, StopReason, error_to_json
+from pyagent_patterns.runtime.events import Event
+from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.runtime.scope import logger
+from pyagent_patterns.store import Store
+from pyagent_patterns.store.errors import StoreError
+from pyagent_providers.errors import (
+    AuthError,
+    ConfigError,
+    ModelNotFound,
+    ProviderError,
+    PyAgentError,
+    QuotaExhausted,
+    UnknownPrice,
+)
+
+DEFAULT_CONCURRENCY = 8
+MAX_CONCURRENCY = 2_000
+OUTAGE = 20
+"""So many new rows running that fail after all their retries mean that the vendor is down."""
+_FAILS_EVERY_ROW = (AuthError, QuotaExhausted, ModelNotFound, UnknownPrice, StoreError)
+_TICK = 0.25
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BatchOptions:
+    """The arguments of `run_batch`, and what commands add to them."""
+
+    out: Out = None
+    concurrency: int = DEFAULT_CONCURRENCY
+    max_cost: float | None = None
+    rpm: float | None = None
+    name: str | None = None
+    on_progress: Callable[[BatchSummary], object] | None = None
+    on_event: Callable[[Event], object] | None = None
+    on_notice: Callable[[str], object] = logger.warning
+    on_row_error: Callable[[Row, PyAgentError], object] | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    keep: Mapping[Path, str] = field(default_factory=dict)
+    """Files besides the input and the store that `out` must not overwrite, each with what it is."""
+
+    def __post_init__(self) -> None:
+        whole_number("concurrency", self.concurrency, MAX_CONCURRENCY)
+        RunOptions(max_cost=self.max_cost, on_event=self.on_event)
+        if self.rpm is not None and not (is_number(self.rpm) and self.rpm >= 0.01):
+            raise ConfigError(f"rpm must be a number of requests a minute, 0.01 or more, not {self.rpm!r}.")
+        if self.name is not None:
+            one_line("name", self.name)
+        if self.on_progress is not None and not callable(self.on_progress):
+            raise ConfigError("on_progress must be a function that takes a BatchSummary.")
+
+
+class Batch:
+    """`async with` reads and checks every row. Inside it, call `run` or `estimate`, once.
+
+    Only `estimate` can do without a store.
+    """
+
+    def __init__(
+        self, spec: LoopSpec, source: Source, store: Store | None, options: BatchOptions, work: RowWork | None = None
+    ) -> None:
+        self._spec, self._source, self._store, self._options = spec, source, store, options
+        self._work = work or RowWork()
+        self._held = ExitStack()
+        self._counts: Counter[str] = Counter()
+        self._reused = 0
+        self._before = Spend()
+        self._after: Spend | None = None
+        self._gate = BatchGate(max_cost=None, spent=0, rpm=None)
+        self._scheduler: Scheduler | None = None
+        self._error: PyAgentError | None = None
+        self._unstored: dict[int, Json] = {}  # by row number: errors that no run in the store has
+        self._failures_running = 0
+
+    async def __aenter__(self) -> Self:
+        keep = dict(self._options.keep)
+        if path := self._source.path:
+            keep[path] = "the input"
+        if self._store:
+            keep |= {Path(f"{self._store.path}{end}"): "the store" for end in ("", "-wal", "-shm", "-locks")}
+        check_output(self._options.out, keep)
+        with ExitStack() as held:
+            self.plan = Plan(self._spec)
+            held.callback(self.plan.close)
+            await self.plan.fill(self._source, self._options.on_notice)
+            self.name = self._options.name or default_name(self._spec.name, path, self.plan)
+            self._held = held.pop_all()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._held.close()
+
+    async def estimate(self) -> Estimate:
+        """The range of cost for the rows that are left. It needs no key and makes no call."""
+        rows = iter(self.plan)
+        if self._store:
+            await self._survey(self._store, None)
+            rows = (pending.row for pending in self.plan.pending())
+        least, most, calls, dearest, priced, bounded = 0.0, 0.0, 0, 0.0, True, True
+        async for row in taking_turns(rows):
+            job = self.plan.job(row)
+            low, high = await self._work.least(job), self._work.most(job)
+            priced, bounded = priced and low is not None, bounded and high is not None
+            least, dearest = least + (low or 0.0), max(dearest, self._work.dearest_call(job))
+            if high:
+                most, calls = most + high.usd, calls + high.calls
+        return Estimate(
+            name=self.name,
+            rows=self.plan.size,
+            finished=self._reused,
+            spent=self._before.paid + self._before.unconfirmed,
+            least_cost=least if priced else None,
+            most_cost=most if priced and bounded else None,
+            most_calls=calls if bounded else None,
+            dearest_call=dearest if priced else None,
+        )
+
+    async def run(self) -> BatchSummary:
+        """It raises only if nothing was started; whatever stops it later is in the summary.
+
+        Cancelling is like `interrupt`, and propagates once the results are written.
+        """
+        store, options = self._store, self._options
+        if not isinstance(store, Store):
+            raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
+        ledger = await self._survey(store, self._held)
+        spent = self._before.paid + self._before.unconfirmed
+        self._gate = BatchGate(max_cost=options.max_cost, spent=spent, rpm=options.rpm)
+        if first := next(self.plan.pending(), None):
+            await self._work.check(self.plan.job(first.row), self._run_options(first.row, self._gate.for_row(0)))
+        if self._error:
+            self._gate.stop()
+        self._scheduler = Scheduler(self.plan, self._work, self._gate, options.concurrency, self._do_row)
+        try:
+            await self._supervise(asyncio.create_task(self._scheduler.run()))
+        finally:
+            await self._conclude(store, ledger, self._scheduler.needed)
+        return self.summary()
+
+    def interrupt(self) -> None:
+        """Start no more calls, and let those in flight land. Called again, give those up too."""
+        if isinstance(self._error, BatchStopped) or self._gate.stopped:
+            if self._scheduler:
+                self._scheduler.abandon()
+        else:
+            self._stop(BatchStopped("The batch was interrupted."))
+
+    def summary(self) -> BatchSummary:
+        before, counts = self._before, self._counts
+        # While calls are in flight, the gate cannot tell what was lost from what was paid.
+        now = self._after or Spend(max(self._gate.spent - before.unconfirmed, 0), before.unconfirmed, before.complete)
+        return BatchSummary(
+            name=self.name,
+            rows=self.plan.size,
+            passed=counts["passed"],
+            failed=counts["failed"],
+            errors=counts["errors"],
+            awaiting_review=counts["awaiting_review"],
+            unfinished=counts["unfinished"],
+            reused=self._reused,
+            cost_estimate=now.paid,
+            cost_this_time=max(round(now.paid - before.paid, 12), 0.0),
+            unconfirmed=now.unconfirmed,
+            cost_complete=now.complete,
+            error=self._error,
+        )
+
+    async def _survey(self, store: Store, locks: ExitStack | None) -> Ledger:
+        options = self._options
+        ledger = Ledger(store, self.plan, self._work, self.name, chosen=options.name is not None)
+        await ledger.survey(locks)
+        self._counts, self._before = ledger.counts, ledger.spend()
+        self._reused = sum(self._counts[standing] for standing in FINISHED)
+        if self._reused < self.plan.size:
+            if notice := await ledger.superseded():
+                options.on_notice(notice)
+            if options.max_cost is not None and (others := ledger.counted[1:]):
+                options.on_notice(
+                    f'Some of these rows belong to the batch "{others[0]}", so the cap counts all that it spent. '
+                    "For a cap of its own, give this batch a --name."
+                )
+        return ledger
+
+    async def _supervise(self, rows: asyncio.Task[None]) -> None:
+        cancelled = None
+        while not rows.done():
+            self._report()
+            try:
+                await asyncio.wait([rows], timeout=_TICK)
+            except asyncio.CancelledError as error:
+                cancelled = error
+                self.interrupt()
+        if cancelled:
+            raise cancelled from None if rows.cancelled() else rows.exception()
+        try:
+            rows.result()
+        except PyAgentError as error:
+            self._stop(error)
+
+    async def _do_row(self, pending: Pending, job: Job, gate: RowGate) -> bool:
+        row = pending.row
+        try:
+            result = await self._work.run(row, job, self._run_options(row, gate))
+        except AssertionError:  # from a test's fake model, whose test must fail
+            raise
+        except Exception as raised:  # a user's own pattern may raise anything, and for one row only
+            error = raised if isinstance(raised, PyAgentError) else PyAgentError(f"{type(raised).__name__}: {raised}")
+            self._unstored[row.number] = error_to_json(error)
+            result = _failed(row, error)
+        standing = standing_of(result.stop_reason, type(result.error).__name__)
+        self._counts[pending.standing] -= 1
+        self._counts[standing] += 1
+        if standing in FINISHED:
+            self._failures_running = 0
+        elif standing == "errors" and result.error:
+            self._after_error(pending, result.error)
+        return standing in FINISHED
+
+    def _after_error(self, pending: Pending, error: PyAgentError) -> None:
+        if isinstance(error, _FAILS_EVERY_ROW):
+            self._stop(error)
+            return
+        if self._options.on_row_error:
+            self._options.on_row_error(pending.row, error)
+        # Rows that failed before do not count, or they would bar the way to the others each time.
+        if isinstance(error, ProviderError) and error.retryable and pending.standing != "errors":
+            self._failures_running += 1
+            if self._failures_running >= OUTAGE:
+                self._stop(type(error)(f"{OUTAGE} rows running have failed, the last with: {error}"))
+
+    def _run_options(self, row: Row, gate: RowGate) -> RunOptions:
+        labels = {**self._options.labels, "batch": self.name, "row": row.key}
+        if row.variant:
+            labels["variant"] = row.variant
+        on_event = self._options.on_event
+        return RunOptions(store=self._store, run_id=row.run_id, labels=labels, gate=gate, on_event=on_event)
+
+    def _stop(self, error: PyAgentError) -> None:
+        self._error = self._error or error
+        self._gate.stop()
+
+    async def _conclude(self, store: Store, ledger: Ledger, needed: float | None) -> None:
+        try:
+            self._after = ledger.spend()
+            self._counts = await self._write(store)
+        except PyAgentError as error:
+            if self._error:
+                self._options.on_notice(str(self._error))
+            self._error = error
+        else:
+            if self._counts["unfinished"] == 0 and isinstance(self._error, BatchStopped):
+                self._error = None  # the last rows landed
+        if self._error is None and (amounts := [usd for usd in (needed, self._gate.refused) if usd]):
+            self._error = _out_of_money(self._gate, min(amounts))
+        self._report()
+
+    async def _write(self, store: Store) -> Counter[str]:
+        """Write the results, and count them as the store has them."""
+        counts: Counter[str] = Counter()
+        with writing(self._options.out, list(self.plan.columns)) as write:
+            async for row in taking_turns(self.plan):
+                result = self._work.result(row, store)
+                if (error := self._unstored.get(row.number)) and not (
+                    result and StopReason(result["stop_reason"]).final
+                ):
+                    result = (result or _failed(row, None).to_dict()) | {"stop_reason": "error", "error": error}
+                if result is None:
+                    counts["unfinished"] += 1
+                    continue
+                counts[standing_of(result["stop_reason"], result["error"] and result["error"]["type"])] += 1
+                write({"id": row.id, "input": row.input, **result, "variant": row.variant})
+        return counts
+
+    def _report(self) -> None:
+        try:
+            if self._options.on_progress:
+                self._options.on_progress(self.summary())
+        except Exception:  # a broken progress display must not cost the user a paid run
+            logger.warning("on_progress failed; the batch goes on.", exc_info=True)
+
+
+def _failed(row: Row, error: PyAgentError | None) -> Result:
+    return Result(output="", passed=False, stop_reason=StopReason.ERROR, error=error, run_id=row.run_id)
+
+
+def _out_of_money(gate: BatchGate, needed: float) -> BudgetExceeded:
+    advice = "Raise the cap, or set a lower max_tokens for the models: a call must fit with its longest reply."
+    if not gate.spent:
+        return BudgetExceeded(
+            f"Not even one call fits: it may cost ${needed:.6f}, and the cap is ${gate.left:g}. {advice}"
+        )
+    return BudgetExceeded(
+        f"The cap is reached: ${gate.spent:.6f} is used, ${gate.left:.6f} is left, and the next call may cost "
+        f"${needed:.6f}. Raise the cap to go on."
+    )

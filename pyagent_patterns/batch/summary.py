@@ -1,0 +1,78 @@
+"""How a batch stands."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pyagent_patterns.batch.gate import BatchStopped
+from pyagent_patterns.runtime.errors import StopReason, error_to_json
+from pyagent_providers.errors import PyAgentError
+
+FINISHED = ("passed", "failed")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BatchSummary:
+    """Each of the `rows` is counted once: as `passed`, `failed`, `errors`, `awaiting_review` or `unfinished`."""
+
+    name: str
+    rows: int
+    passed: int
+    failed: int
+    """Ran to the end and did not pass."""
+    errors: int
+    awaiting_review: int
+    unfinished: int
+    reused: int
+    """Finished before this call, and so free."""
+    cost_estimate: float
+    """US dollars paid for the whole batch, over all restarts."""
+    cost_this_time: float
+    unconfirmed: float
+    """The most that calls whose answer was lost can have cost. It counts against the cap."""
+    cost_complete: bool
+    """False if a call had no price, so that the costs are too low."""
+    error: PyAgentError | None = None
+    """What stopped the batch, if it stopped early."""
+
+    @property
+    def finished(self) -> bool:
+        return self.passed + self.failed == self.rows
+
+    @property
+    def pass_rate(self) -> float:
+        """The share of all rows that passed."""
+        return self.passed / self.rows
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__slots__}
+        error = self.error and error_to_json(self.error)
+        return values | {"error": error, "finished": self.finished, "pass_rate": self.pass_rate}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    """What the rows that are left will cost. An amount is None where it cannot be known."""
+
+    name: str
+    rows: int
+    finished: int
+    spent: float
+    least_cost: float | None
+    most_cost: float | None
+    most_calls: int | None
+    dearest_call: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def standing_of(stop_reason: str | None, error_type: str | None) -> str:
+    """The count in `BatchSummary` that a row belongs to."""
+    if stop_reason is None or error_type == BatchStopped.__name__:
+        return "unfinished"
+    reason = StopReason(stop_reason)
+    if reason.final:
+        return "passed" if reason == StopReason.PASSED else "failed"
+    return {StopReason.ERROR: "errors", StopReason.AWAITING_REVIEW: "awaiting_review"}.get(reason, "unfinished")

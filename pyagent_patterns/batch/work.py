@@ -1,0 +1,41 @@
+"""What a batch does with one row. The cap, the order, resuming and the output know rows only through this."""
+
+from collections.abc import Sequence
+
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.base.running import Job, RunOptions, check_ready, conduct
+from pyagent_patterns.batch.estimates import Ceiling, ceiling, dearest_first_call, least_cost
+from pyagent_patterns.batch.plan import Row
+from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.store import Store
+
+
+class RowWork:
+    """Runs the row's job here, as one stored run. Override it to make a row several runs, or to run it elsewhere."""
+
+    def run_ids(self, row: Row) -> Sequence[str]:
+        """The row's runs in the store. It is finished when all are final, and the last one's result is the row's."""
+        return (row.run_id,)
+
+    async def check(self, job: Job, options: RunOptions) -> None:
+        """Raise for what would fail every row, such as a missing key. Called once, if any row is left to do."""
+        await check_ready(job, options)
+
+    async def run(self, row: Row, job: Job, options: RunOptions) -> Result:
+        """`options` has the store, the gate, the labels and `row.run_id`. Of several runs, give an unfinished one."""
+        return await conduct(job, options)
+
+    def result(self, row: Row, store: Store) -> Json | None:
+        """What the output says of the row: a `Result` as a dict, or None if it has none yet."""
+        return store._result_json(self.run_ids(row)[-1])
+
+    def dearest_call(self, job: Job) -> float:
+        """The dollars that a cap must leave for the row to be worth starting."""
+        return dearest_first_call(job.pattern, job.task)
+
+    async def least(self, job: Job) -> float | None:
+        """The fewest dollars that the row can cost; None if a model has no price."""
+        return await least_cost(job.pattern, job.task)
+
+    def most(self, job: Job) -> Ceiling | None:
+        return ceiling(job.pattern, job.task)

@@ -1,0 +1,95 @@
+"""A batch's progress on stderr: a bar in a terminal, and elsewhere a plain line now and then."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from contextlib import suppress
+from datetime import timedelta
+
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pyagent_patterns.batch.plan import Row
+from pyagent_patterns.batch.summary import BatchSummary
+from pyagent_patterns.report.text import console, excerpt, money, safe
+from pyagent_patterns.runtime.events import Event
+from pyagent_providers.errors import PyAgentError
+
+_QUIET_SECONDS = 10.0
+"""Between plain lines, and between notes of a retry."""
+_ERRORS_SHOWN = 5
+_PACE_OVER = 480
+"""Updates, which makes two minutes."""
+
+
+class BatchProgress:
+    """The callbacks of a batch, and the context in which they draw."""
+
+    def __init__(self, max_cost: float | None) -> None:
+        self._max_cost = max_cost
+        self._console = console(stderr=True)
+        self._live = Live(Text("Checking the rows"), console=self._console, transient=True, redirect_stdout=False)
+        self._pace: deque[tuple[float, int, float]] = deque(maxlen=_PACE_OVER)
+        self._next_line = self._next_retry = 0.0
+        self._errors = 0
+
+    def __enter__(self) -> BatchProgress:
+        if self._console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._live.stop()
+
+    def update(self, now: BatchSummary) -> None:
+        done, spent, clock = now.rows - now.unfinished, now.cost_estimate + now.unconfirmed, time.monotonic()
+        self._pace.append((clock, done, spent))
+        cap = "" if self._max_cost is None else f" of {money(self._max_cost)}"
+        parts = [f"{done:,}/{now.rows:,} done", f"{now.passed:,} passed"]
+        parts += [f"{now.errors:,} with errors"] if now.errors else []
+        parts += [f"{money(spent)}{cap} spent", *self._time_left(now)]
+        line = Text(", ".join(parts))
+        if self._console.is_interactive:
+            grid = Table.grid(padding=(0, 1))
+            width = min(30, max(self._console.width - len(line) - 2, 4))
+            grid.add_row(ProgressBar(now.rows, done, width, complete_style="cyan", finished_style="cyan"), line)
+            self._live.update(grid)
+        elif clock >= self._next_line:
+            self._next_line = clock + _QUIET_SECONDS
+            self._say(line)
+
+    def notice(self, text: str) -> None:
+        self._say(Text(safe(text), "yellow"))
+
+    def row_error(self, row: Row, error: PyAgentError) -> None:
+        self._errors += 1
+        if self._errors <= _ERRORS_SHOWN:
+            self._say(Text(f"{safe(row.place)}: {excerpt(str(error), 300)}", "red"))
+        elif self._errors == _ERRORS_SHOWN + 1:
+            self._say(Text("Further errors are in the results.", "red"))
+
+    def event(self, event: Event) -> None:
+        if event.kind == "retrying" and time.monotonic() >= self._next_retry:
+            self._next_retry = time.monotonic() + _QUIET_SECONDS
+            self.notice(excerpt(event.text, 300))
+
+    def _time_left(self, now: BatchSummary) -> list[str]:
+        """At the recent pace, until the rows or the money run out."""
+        (then, done_then, spent_then), (clock, done, spent) = self._pace[0], self._pace[-1]
+        if done <= done_then or clock <= then or now.error:
+            return []
+        seconds = now.unfinished * (clock - then) / (done - done_then)
+        if self._max_cost is not None and spent > spent_then:
+            seconds = min(seconds, max(self._max_cost - spent, 0) * (clock - then) / (spent - spent_then))
+        return [f"{timedelta(seconds=round(seconds))} left"]
+
+    def _say(self, text: Text) -> None:
+        with suppress(OSError):  # a log on a full disk must not stop the batch from ending in good order
+            self._console.print(text, soft_wrap=True)

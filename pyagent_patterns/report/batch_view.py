@@ -1,0 +1,78 @@
+"""How a batch ended, and what it would cost, for a terminal."""
+
+from rich.text import Text
+
+from pyagent_patterns.batch.summary import BatchSummary, Estimate
+from pyagent_patterns.report.text import money, safe
+from pyagent_patterns.runtime.errors import BudgetExceeded
+
+
+def summary_text(summary: BatchSummary, min_pass_rate: float | None) -> Text:
+    counts = [
+        (summary.failed, "did not pass", "yellow"),
+        (summary.errors, "ended in an error", "red"),
+        (summary.awaiting_review, "awaiting review", "cyan"),
+        (summary.unfinished, "not finished", "yellow"),
+    ]
+    first = Text(f"{summary.passed:,} of {_rows(summary.rows)} passed ({_share(summary.pass_rate)})", "bold")
+    lines = [Text(", ").join([first, *(Text(f"{count:,} {words}", style) for count, words, style in counts if count)])]
+    lines += [Text(_cost(summary)), Text(f"Batch: {safe(summary.name)}", "dim")]
+    if summary.error:
+        lines.append(Text(safe(str(summary.error)), "red"))
+    if min_pass_rate is not None:
+        needed = f"the {min_pass_rate * 100:g}% that is needed"
+        if not summary.finished:
+            lines.append(Text(f"An unfinished batch does not meet {needed}.", "red"))
+        elif summary.pass_rate >= min_pass_rate:
+            lines.append(Text(f"The pass rate meets {needed}.", "green"))
+        else:
+            lines.append(Text(f"The pass rate is below {needed}.", "red"))
+    if summary.awaiting_review:
+        lines.append(Text("Decide on the waiting drafts with `pyagent review`."))
+    if not summary.finished:
+        how = " with a higher --max-cost" if isinstance(summary.error, BudgetExceeded) else ""
+        lines.append(Text(f"To go on, run the same command again{how}. What is done costs nothing more."))
+    return Text("\n").join(lines)
+
+
+def estimate_text(estimate: Estimate, max_cost: float | None) -> str:
+    left = estimate.rows - estimate.finished
+    lines = [f"{_rows(left)} to run" + (f", and {estimate.finished:,} finished." if estimate.finished else ".")]
+    if estimate.least_cost is None:
+        lines.append("A model has no known price, so the cost is unknown and a cap cannot hold. Give it a price.")
+    elif left:
+        most = "an unknown amount" if estimate.most_cost is None else money(estimate.most_cost)
+        lines += [f"Cost: from {money(estimate.least_cost)} to {most}."]
+        lines += ["  Least: every row passes in its first round, with replies of one token."]
+        if estimate.most_calls is None:
+            lines += ["  Most: tools or your own code decide how much is sent. Bound it with --max-cost."]
+        else:
+            lines += [f"  Most: {estimate.most_calls:,} calls, each with a reply as long as max_tokens allows."]
+    if estimate.spent:
+        lines.append(f"Spent so far: {money(estimate.spent)}.")
+    if max_cost is not None and left and estimate.dearest_call is not None:
+        room = max(max_cost - estimate.spent, 0)
+        if room < estimate.dearest_call:
+            needs = money(estimate.dearest_call)
+            lines.append(f"The cap leaves {money(room)}, and one call may cost {needs}. Raise it, or lower max_tokens.")
+        elif room < (estimate.least_cost or 0):
+            lines.append(f"The cap leaves {money(room)}, so the batch will stop before its end.")
+    return "\n".join([*lines, "No call was made."])
+
+
+def _cost(summary: BatchSummary) -> str:
+    text = f"Cost: {money(summary.cost_estimate)}"
+    if summary.reused or summary.cost_estimate - summary.cost_this_time > 1e-9:
+        text += f" in all, {money(summary.cost_this_time)} this time"
+    if summary.unconfirmed:
+        text += f", and up to {money(summary.unconfirmed)} for calls whose answer was lost"
+    return text if summary.cost_complete else f"{text}, not counting a model that has no known price"
+
+
+def _share(rate: float) -> str:
+    """Rounded down, so that a rate just below a bar never shows as meeting it."""
+    return f"{int(rate * 1000 + 1e-9) / 10:g}%"
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

@@ -1,0 +1,63 @@
+"""The manual's code runs, page by page, against a loopback server that plays the vendors."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pyagent_patterns.batch import load_loop
+from tests.support.vendor import Vendor
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def having(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.name)
+
+
+def obliging(request):
+    """Answers in whatever form a request asks for."""
+    prompt = request.prompt
+    if '{"subtasks"' in prompt:
+        return json.dumps(
+            {"subtasks": [{"worker": re.search(r"^- (\w+)", prompt, re.MULTILINE)[1], "task": "A part."}]}
+        )
+    if names := re.findall(r'"([^"]+)": \{"feedback"', prompt):
+        return json.dumps({name: {"feedback": "Good.", "score": 9} for name in names})
+    if "one word APPROVED" in prompt:
+        return "APPROVED"
+    return "SCORE: 9/10\nFEEDBACK: Good." if "<draft" in prompt else "Warm feet, all winter."
+
+
+@having("python")
+def test_the_python_on_the_page_runs(page, tmp_path, monkeypatch):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(blocks(page, "python")))
+    with Vendor(obliging) as vendor:
+        for name, value in vendor.env.items():
+            monkeypatch.setenv(name, value)
+        done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_loop_files_load_and_the_links_lead_somewhere(page, tmp_path):
+    for text in blocks(page, "toml"):
+        if "[generator]" in text or "[[stages]]" in text:
+            (tmp_path / "loop.toml").write_text(text)
+            assert load_loop(tmp_path / "loop.toml").name
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), f"{page.name} links to {path}"
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings], (path, anchor)

@@ -9,7 +9,7 @@ PRODUCT = "SunPot, a camping kettle that boils water with sunlight"
 
 BEFORE = f"""\
 Task:  a slogan for {PRODUCT}.
-Bar:   at most 10 words, and it must name SunPot.
+Bar:   at most 12 words, and it must name SunPot.
 Model: SmolLM2-360M, on this computer. The first run downloads it (724 MB).
 """
 AFTER = """

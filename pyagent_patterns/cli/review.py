@@ -22,6 +22,7 @@ from pyagent_patterns.report.run_progress import RunProgress
 from pyagent_patterns.report.run_view import run_tree
 from pyagent_patterns.report.stored_view import question_view, waiting_table
 from pyagent_patterns.report.text import console, safe
+from pyagent_patterns.runtime.events import Event
 from pyagent_patterns.store import Question, Store
 from pyagent_patterns.store.records import Decision
 from pyagent_providers.errors import ConfigError
@@ -151,8 +152,14 @@ class _Desk:
             labels["max_cost"] = repr(self.max_cost)
         pattern = with_fields(self.spec(run), self.fields or json.loads(labels.get("fields", "{}")))
         cap = float(labels["max_cost"]) if "max_cost" in labels else None
-        with RunProgress() as progress:
-            options = RunOptions(max_cost=cap, on_event=progress, store=self.store, run_id=run, labels=labels)
+        progress, known = RunProgress(), {card.id for card in history.scorecards}
+
+        def news(event: Event) -> None:
+            if not (event.scorecard and event.scorecard.id in known):
+                progress(event)
+
+        with progress:
+            options = RunOptions(max_cost=cap, on_event=news, store=self.store, run_id=run, labels=labels)
             result = common.run_async(conduct(pattern._job(history.task), options))
         if not (asking and result.error is None and not result.stop_reason.final):  # its next draft is about to show
             self._report(result)

@@ -42,9 +42,9 @@ def changes(old: str, new: str) -> Text:
         if piece.kind == "same":
             text.append(_shortened(words, first=index == 0, last=index == len(pieces) - 1))
         elif piece.kind == "removed":
-            text.append(f"[-{words}-]", "red")
+            text.append(f"[-{_marked_breaks(words)}-]", "red")
         else:
-            text.append(f"{{+{words}+}}", "green")
+            text.append(f"{{+{_marked_breaks(words)}+}}", "green")
     return text
 
 
@@ -118,6 +118,11 @@ def _grid(rows: list[Any]) -> Table:
     for row in rows:
         grid.add_row(*(row[index] if isinstance(row[index], Text) else Text(safe(row[index])) for index in used))
     return grid
+
+
+def _marked_breaks(changed: str) -> str:
+    """A line break would be an invisible change at either end of a passage."""
+    return changed.replace("\n", "↵\n" if changed.strip() else "↵")
 
 
 def _shortened(same: str, *, first: bool, last: bool) -> str:

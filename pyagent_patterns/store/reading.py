@@ -67,7 +67,7 @@ def drafts_of(db: sqlite3.Connection, run: int) -> dict[str, Draft]:
             drafts[draft_id] = Draft(
                 id=draft_id,
                 task=task if data["task"] is None else data["task"],
-                output=data["output"],
+                output=data["turns"][-1]["content"] if data["output"] is None else data["output"],
                 flaw=data["flaw"],
                 cost=Cost.from_dict(data["cost"]),
                 parent=drafts.get(parent),

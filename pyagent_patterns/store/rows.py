@@ -29,13 +29,13 @@ def hold_row(run: int, attempt: int, path: str, usd: float) -> Statement:
 
 
 def item_row(run: int, task: str, item: Draft | Scorecard) -> Statement:
-    """`task` is the run's, which a draft need not repeat."""
+    """A draft does not repeat its run's `task`, nor an output that is its last turn."""
     again = "ON CONFLICT (run, id) DO UPDATE SET value = excluded.value"
     if isinstance(item, Scorecard):
         return f"INSERT INTO scorecards VALUES (?, ?, ?) {again}", (run, item.id, pack(item.to_dict()))
     value = {
         "task": None if item.task == task else item.task,
-        "output": item.output,
+        "output": None if item.turns and item.turns[-1].content == item.output else item.output,
         "flaw": item.flaw,
         "cost": item.cost.to_dict(),
         "turns": list(map(message_to_dict, item.turns)),

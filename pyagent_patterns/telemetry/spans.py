@@ -112,7 +112,9 @@ class Tracing:
             from opentelemetry import trace
 
             context = trace.set_span_in_context(span.otel) if span.otel else None
-            self.logger.emit(event_name=name, attributes=_present(attributes), context=context)
+            self.logger.emit(
+                timestamp=time.time_ns(), event_name=name, attributes=_present(attributes), context=context
+            )
 
     def finished(self, pattern: str, stop_reason: str, rounds: int, score: float | None) -> None:
         """Count a run that has come to its final result."""
@@ -139,6 +141,7 @@ class Tracing:
                 context.detach(token)
             if span.otel:
                 self.end(span.otel, path)
+                span.otel = None  # a scope lasts as long as its run, and need not hold a span that has ended
             if self.metrics and (duration := self.metrics.durations.get(str(attributes.get(_OPERATION)))):
                 duration.record(time.perf_counter() - started, _dimensions(attributes, {"error.type": failure}))
 

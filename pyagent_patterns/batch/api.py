@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.batch.loop_spec import LoopSpec, Variant
-from pyagent_patterns.batch.output import Out
+from pyagent_patterns.batch.output import Out, OutputError
 from pyagent_patterns.batch.runner import DEFAULT_CONCURRENCY, Batch, BatchOptions
 from pyagent_patterns.batch.summary import BatchSummary
 from pyagent_patterns.batch.task_files import Rows, Source
@@ -26,6 +27,7 @@ async def run_batch(
     concurrency: int = DEFAULT_CONCURRENCY,
     max_cost: float | None = None,
     rpm: float | None = None,
+    dry_run: bool = False,
     name: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -34,9 +36,11 @@ async def run_batch(
     """Run `loop` on each of `rows`: a file's path, or dicts or texts. The same call again does only what is left.
 
     `task` is a template that a row's columns fill. `max_cost` caps the whole batch, across restarts. `out` is a
-    .jsonl or .csv file, or a function that is given each result in input order.
+    .jsonl or .csv file, or a function that is given each result in input order. A `dry_run` makes no call, and its
+    summary has an `estimate`.
 
-    If the batch stops early, the summary has the `error`; if no row has finished by then, the error is raised.
+    If the batch stops early, the summary has the `error`. It is raised instead if no row has finished by then, or if
+    `out` could not be written.
     """
     if not isinstance(store, Store):
         raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
@@ -47,9 +51,12 @@ async def run_batch(
         out=out, concurrency=concurrency, max_cost=max_cost, rpm=rpm, name=name, on_progress=on_progress
     )
     async with Batch(spec, Source(rows, encoding, sheet), store, options) as batch:
+        if dry_run:
+            estimate = await batch.estimate()
+            return replace(batch.summary(), estimate=estimate)
         summary = await batch.run()
     if summary.error:
-        if not summary.passed + summary.failed:
+        if isinstance(summary.error, OutputError) or not summary.passed + summary.failed:
             raise summary.error
         logger.warning("Batch %s stopped early: %s", summary.name, summary.error)
     return summary

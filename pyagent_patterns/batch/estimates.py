@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyagent_patterns.base.agent import Agent, request_for
+from pyagent_patterns.base.asking import ASKS
 from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.composition.pipeline import Pipeline
-from pyagent_patterns.base.asking import ASKS
 from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
 from pyagent_providers.messages import Message, Reply, Request, Usage
 from pyagent_providers.metering import input_bound, metered, token_limit, worst_case

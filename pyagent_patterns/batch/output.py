@@ -44,8 +44,9 @@ def check_output(out: Out, keep: Mapping[Path, str]) -> None:
     for other, what in keep.items():
         if target == Path(os.path.realpath(other)) or _same_file(target, other):
             raise ConfigError(f"{path} is {what}, and the results would overwrite it. Choose another name for them.")
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise ConfigError(f"Results are written as .jsonl or .csv, not {path.suffix}. Choose another name for them.")
+    for suffix in (path.suffix, target.suffix):
+        if suffix.lower() in _OTHER_FORMATS:
+            raise ConfigError(f"Results are written as .jsonl or .csv, not {suffix}. Choose another name for them.")
     if os.path.isdir(target):
         raise ConfigError(f"{path} is a folder. Name a file for the results, such as {path / 'results.jsonl'}.")
     if _is_stream(path):

@@ -95,6 +95,7 @@ class Batch:
         self._error: PyAgentError | None = None
         self._unstored: dict[int, Json] = {}  # by row number: errors that no run in the store has
         self._failures_running = 0
+        self._interrupted = False
 
     async def __aenter__(self) -> Self:
         keep = dict(self._options.keep)
@@ -163,11 +164,10 @@ class Batch:
 
     def interrupt(self) -> None:
         """Start no more calls, and let those in flight land. Called again, give those up too."""
-        if isinstance(self._error, BatchStopped) or self._gate.stopped:
-            if self._scheduler:
-                self._scheduler.abandon()
-        else:
-            self._stop(BatchStopped("The batch was interrupted."))
+        if self._interrupted and self._scheduler:
+            self._scheduler.abandon()
+        self._interrupted = True
+        self._stop(BatchStopped("The batch was interrupted."))
 
     def summary(self) -> BatchSummary:
         before, counts = self._before, self._counts
@@ -274,7 +274,8 @@ class Batch:
         else:
             if self._counts["unfinished"] == 0 and isinstance(self._error, BatchStopped):
                 self._error = None  # the last rows landed
-        if self._error is None and (amounts := [usd for usd in (needed, self._gate.refused) if usd]):
+        amounts = [usd for usd in (needed, self._gate.refused) if usd]
+        if self._error is None and amounts and self._counts["unfinished"]:
             self._error = _out_of_money(self._gate, min(amounts))
         self._report()
 

@@ -35,6 +35,8 @@ class BatchSummary:
     """False if a call had no price, so that the costs are too low."""
     error: PyAgentError | None = None
     """What stopped the batch, if it stopped early."""
+    estimate: Estimate | None = None
+    """Only after a dry run."""
 
     @property
     def finished(self) -> bool:
@@ -46,7 +48,9 @@ class BatchSummary:
         return self.passed / self.rows
 
     def to_dict(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
+        values = {name: getattr(self, name) for name in self.__slots__ if name != "estimate"}
+        if self.estimate:
+            values["estimate"] = self.estimate.to_dict()
         error = self.error and error_to_json(self.error)
         return values | {"error": error, "finished": self.finished, "pass_rate": self.pass_rate}
 

@@ -58,7 +58,7 @@ class BatchProgress:
         line = Text(", ".join(parts))
         if self._console.is_interactive:
             grid = Table.grid(padding=(0, 1))
-            width = min(30, max(self._console.width - len(line) - 2, 4))
+            width = min(30, max(self._console.width - len(line) - 6, 4))  # with room for an echoed ^C^C
             grid.add_row(ProgressBar(now.rows, done, width, complete_style="cyan", finished_style="cyan"), line)
             self._live.update(grid)
         elif clock >= self._next_line:

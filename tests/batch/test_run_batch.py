@@ -206,6 +206,17 @@ async def test_a_half_done_row_goes_before_new_ones_on_resume(store):
     assert [(line["output"], line["stop_reason"]) for line in lines] == [("hard one", "max_rounds")]
 
 
+async def test_a_dry_run_s_most_covers_a_row_that_uses_every_call_to_its_limit(store):
+    models = Models(output_tokens=100)
+    verdicts = iter(["Hmm.", "Hmm.", "SCORE: 1"] * 2)
+    models.judge = FunctionLLM(lambda request: next(verdicts) + " " * 390, price=PRICE, max_tokens=100)
+    estimate = (await run_batch(models.loop(), ["a"], store=store, dry_run=True)).estimate
+    assert (models.calls, store.runs()) == (0, [])
+    summary = await run_batch(models.loop(), ["a"], store=store)
+    assert estimate.most_calls == models.calls == 8
+    assert estimate.least_cost < summary.cost_estimate < estimate.most_cost
+
+
 async def test_a_cap_that_fits_no_call_says_what_to_change(store):
     models = Models(max_tokens=None)
     with pytest.raises(BudgetExceeded, match=r"Not even one call fits.*max_tokens"):

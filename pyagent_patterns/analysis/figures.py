@@ -1,0 +1,100 @@
+"""The figures of a set of runs, and how results become JSON and words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime
+from typing import Any
+
+from pyagent_patterns.analysis.statistics import Interval
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scores:
+    """The returned drafts' scores on one scale. `variance` is None for a single run."""
+
+    scale: tuple[float, float] | None
+    runs: int
+    mean: float
+    variance: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CriterionFigures:
+    """One criterion in the returned drafts. It `failed` if under its own threshold, or under a bar that was missed."""
+
+    loop: str
+    name: str
+    scale: tuple[float, float] | None
+    runs: int
+    mean: float
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckFigures:
+    """How many of a loop's finished `runs` returned a draft that `failed` this check."""
+
+    loop: str
+    name: str
+    runs: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Figures:
+    """Rates, scores and rounds are those of the `finished` runs. Cost is that of all `runs`."""
+
+    runs: int
+    finished: int
+    passed: int
+    pass_rate: Interval | None
+    errors: int
+    stopped: int
+    """By a cap or a timeout."""
+    awaiting_review: int
+    under_way: int
+    """Running now, or crashed."""
+    unscored: int
+    """Finished with a verdict and no score, so in the pass rate and not in `scores`."""
+    scores: tuple[Scores, ...]
+    mean_rounds: float | None
+    cost: float
+    cost_of_passed: float
+    """The part of `cost` that the runs which passed spent."""
+    cost_per_run: float | None
+    cost_per_passed: float | None
+    unconfirmed: float
+    """The most that calls whose answer was lost can have cost. It is not in `cost`."""
+    unpriced: int
+    """Runs with a call of unknown price, which makes `cost` too low."""
+    first: datetime | None
+    last: datetime | None
+    criteria: tuple[CriterionFigures, ...] = ()
+    checks: tuple[CheckFigures, ...] = ()
+
+    @property
+    def unfinished(self) -> int:
+        return self.runs - self.finished
+
+
+def as_json(value: Any) -> Any:
+    if is_dataclass(value):
+        return {each.name: as_json(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(as_json, value))
+    return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value
+
+
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)

@@ -1,0 +1,68 @@
+"""Figures in words, the same in a terminal and in the HTML report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyagent_patterns.analysis.figures import Figures, counted, percent
+from pyagent_patterns.analysis.statistics import Interval
+from pyagent_patterns.analysis.trends import Uncounted
+from pyagent_patterns.report.text import money
+
+NONE = "–"
+
+
+def rate(interval: Interval | None) -> str:
+    return NONE if interval is None else f"{percent(interval.value)} ({span(interval)})"
+
+
+def span(interval: Interval) -> str:
+    return f"{percent(interval.low).rstrip('%')}–{percent(interval.high)}"
+
+
+def score(mean: float | None, scale: tuple[float, float] | None) -> str:
+    if mean is None:
+        return NONE
+    if scale is None:
+        return f"{mean:.3g}"
+    low, high = scale
+    text = f"{mean:.{2 if high - low <= 5 else 1}f}"
+    return f"{text}/{high:g}" if low == 0 else f"{text} on {low:g}–{high:g}"
+
+
+def cost(usd: float | None, of: Figures | Uncounted | None = None) -> str:
+    """With a plus sign if the runs may have cost more."""
+    if usd is None:
+        return NONE
+    if of and of.unpriced and not usd:
+        return "unknown"
+    return money(usd) + "+" * bool(of and (of.unpriced or of.unconfirmed))
+
+
+def unfinished(figures: Figures) -> str:
+    kinds = {
+        "ended in an error": figures.errors,
+        "ran out of money or time": figures.stopped,
+        "waiting for review": figures.awaiting_review,
+        "under way or crashed": figures.under_way,
+    }
+    return ", ".join(f"{runs:,} {what}" for what, runs in kinds.items() if runs)
+
+
+def caveats(figures: Figures) -> Iterator[str]:
+    if figures.unfinished:
+        yield f"In the cost but not in the pass rate: {unfinished(figures)}."
+    if figures.unscored:
+        yield f"In the pass rate but not in the scores: {counted(figures.unscored, 'run')} with a verdict and no score."
+    if figures.unpriced:
+        yield f"The cost is too low: {counted(figures.unpriced, 'run')} had a call with no known price."
+    if figures.unconfirmed:
+        yield f"Calls whose answer was lost or has yet to come may add up to {money(figures.unconfirmed)}."
+
+
+def uncounted(other: Uncounted) -> Iterator[str]:
+    if other.runs:
+        yield (
+            f"In none of the figures: {counted(other.runs, 'run')} of single steps, lift, calibration or unjudged "
+            f"agents (cost: {cost(other.cost, other)})."
+        )

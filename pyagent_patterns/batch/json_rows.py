@@ -85,13 +85,9 @@ class _Reader:
                 cut_short = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
                 if cut_short and len(self._buffer) - self.at > MAX_ROW_CHARACTERS:
                     raise too_long(place) from None
-                line = self.line + self._buffer.count("\n", self.at, error.pos)
+                problem = self._problem(error)
                 if not (cut_short and self._read_more()):
-                    problem = error.msg.removesuffix(" at").removesuffix(" starting")
-                    if _LAST_COMMA.search(self._buffer[max(error.pos - 80, self.at) : error.pos + 1]):
-                        problem = "nothing follows a comma"
-                    where = "" if line == self.line else f" on line {line}"
-                    raise ConfigError(f"{place} is not valid JSON: {problem}{where}. Mend it, or remove it.") from None
+                    raise ConfigError(f"{place} is not valid JSON: {problem}. Mend it, or remove it.") from None
             except RecursionError:
                 raise ConfigError(f"{place} is nested more than {MAX_DEPTH} deep.") from None
             except ValueError:
@@ -103,6 +99,13 @@ class _Reader:
     def advance(self, to: int) -> None:
         self.line += self._buffer.count("\n", self.at, to)
         self.at = to
+
+    def _problem(self, error: json.JSONDecodeError) -> str:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        if _LAST_COMMA.search(self._buffer[max(error.pos - 80, self.at) : error.pos + 1]):
+            problem = "nothing follows a comma"
+        further = self._buffer.count("\n", self.at, error.pos)
+        return f"{problem} on line {self.line + further}" if further else problem
 
     def _read_more(self) -> bool:
         # Doubling keeps the time linear when a value spans many chunks.

@@ -1,5 +1,6 @@
 """What every format of task file is read into, and the limits that all of them share."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from pyagent_providers.errors import ConfigError
 MAX_ROW_CHARACTERS = 10_000_000
 MAX_COLUMNS = 2_000
 MAX_DEPTH = 100
+# Normalising takes quadratic time in a long run of accents, so it is done piece by piece.
+_PIECE = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]{1,2000}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +25,9 @@ class Record:
 
 def tidy(text: str) -> str:
     """The text without what saving and pasting add to it."""
-    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip("\0\ufeff").rstrip()
+    if not text.isascii():
+        text = _PIECE.sub(lambda piece: unicodedata.normalize("NFC", piece[0]), text)
+    text = text.replace("\r\n", "\n").strip("\0\ufeff").rstrip()
     body = text.lstrip()
     if "\n" not in body:
         return body

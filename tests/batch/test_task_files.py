@@ -133,7 +133,7 @@ def test_json_values_that_span_the_reader_s_chunks_are_whole(read):
         ("t.csv", "task,Task\na,b\n", "twice"),
         ("t.csv", "", "no rows"),
         ("t.csv", "id,task,price\n1,a,2\nTotal,,2\n", "row 3 is a row of totals"),
-        ("t.jsonl", '{"task": "a",}', "line 1 .*nothing follows a comma"),
+        ("t.jsonl", '{"task": "a"}\n{"task": "a",}', "line 2 .*nothing follows a comma"),
         ("t.csv", "task\né\nè\n".encode() + b"\xe9\n", "line 4 is not UTF-8"),
         ("t.csv", b"\x1f\x8b\x08", "compressed"),
         ("t.jsonl", '{"task": "a"}\n{"task": "b\n{"task": "c"}', "line 2 is not valid JSON"),

@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # uv installs in seconds what takes pip minutes.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+SEALED := $(BIN)/python -m tests.support.sealed
 
 .PHONY: help demo test lint real soak bench pins
 
@@ -29,10 +30,12 @@ lint: $(VENV)/.dev
 
 real: $(VENV)/.dev
 	$(BIN)/python -m tests.support.parts
-	$(BIN)/pytest -m real
+	$(BIN)/pytest -m "real and not restate"
+	$(SEALED) $(BIN)/pytest -m "real and restate"
 
 soak: $(VENV)/.dev
-	$(BIN)/pytest -m soak
+	$(BIN)/python -m tests.support.parts restate-server
+	$(SEALED) $(BIN)/pytest -m soak
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

@@ -1,0 +1,65 @@
+"""Patterns in a Restate app of the user's own. Restate's SDK is loaded on first use, since clients do without it."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from pyagent_patterns.base.pattern import Pattern
+from pyagent_patterns.base.result import Result
+from pyagent_patterns.base.running import RunOptions, deliver
+from pyagent_patterns.batch.loop_spec import LoopSpec
+from pyagent_patterns.store import Store
+from pyagent_providers.errors import ConfigError
+
+if TYPE_CHECKING:
+    import restate
+
+
+def workflow(
+    loop: Pattern | LoopSpec, *, name: str | None = None, max_cost: float | None = None, store: Store | None = None
+) -> restate.Workflow:
+    """A workflow for `restate.app`, with the handlers `run`, `progress`, `review` and `describe`.
+
+    `max_cost` caps each run, and a caller may only lower it. Runs that end or wait are written to `store`.
+    """
+    require("restate")
+    from pyagent_patterns.serve.workflows import Served
+
+    spec = loop if isinstance(loop, LoopSpec) else LoopSpec(loop)
+    return Served(spec, name=name, max_cost=max_cost, store=store).workflow()
+
+
+async def run_in_handler(
+    ctx: restate.Context,
+    pattern: Pattern,
+    task: str,
+    *,
+    max_cost: float | None = None,
+    store: Store | None = None,
+    run_id: str | None = None,
+) -> Result:
+    """`pattern.run(task)` as part of a Restate handler, with its steps in that handler's journal.
+
+    Await it alone: the handler must not use `ctx` meanwhile. Where `run` would raise, this raises a `TerminalError`
+    whose `__cause__` is that error, so that Restate does not retry what cannot succeed.
+    """
+    from pyagent_patterns.serve.durable import DurableRun, Order, terminal
+    from pyagent_providers.errors import PyAgentError
+
+    def order() -> Order:
+        RunOptions(max_cost=max_cost, store=store, run_id=run_id)
+        if any(part._asks_a_person for part in pattern._walk()):
+            raise ConfigError("review needs a handler that takes the decision. Serve this loop with workflow(loop).")
+        return Order(pattern._job(task), max_cost)
+
+    try:
+        run = DurableRun(ctx, LoopSpec(pattern).pattern, run_id or ctx.uuid().hex[:16], store)
+        return deliver(await run.carry_out(order))
+    except PyAgentError as error:
+        raise terminal(error) from error
+
+
+def require(*modules: str) -> None:
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise ConfigError(f'Serving needs the package {missing[0]}. Install pyagent-loop with its extra "restate".')

@@ -1,0 +1,123 @@
+"""Talking to a Restate server, at its ingress or its admin address."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+from pyagent_patterns.runtime.journal import Json
+from pyagent_providers.errors import ConfigError, ProviderUnavailable
+
+PATIENCE_SECONDS = 60.0
+"""How long a server that has answered before may be away, as during a restart."""
+_FIRST_PATIENCE_SECONDS = 5.0
+
+
+class RestateUnavailable(ProviderUnavailable):
+    """The Restate server, or the service behind it, does not answer."""
+
+
+class Refused(ConfigError):
+    """Restate or a handler has answered with an error that will not pass."""
+
+    status = 0
+
+
+def checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query:
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise ConfigError("A Restate address must have the form http://HOST:PORT, as in http://127.0.0.1:8080.")
+
+
+class Client:
+    """Every request here can be repeated without harm, and is while the server is away."""
+
+    def __init__(self, url: str) -> None:
+        self._url = checked_url(url)
+        parts = urlsplit(self._url)
+        self.shown = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()  # without a password
+        self._answered = False
+        self._session: Any = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def register(self, uri: str) -> None:
+        # Without force, Restate would keep the workflows that it first found at this address.
+        await self._request("POST", "deployments", body={"uri": uri, "force": True})
+
+    async def send(self, workflow: str, key: str, request: Json) -> None:
+        """Start a run, unless one has this key."""
+        try:
+            await self._request("POST", workflow, key, "run", "send", body=request)
+        except Refused as error:
+            if error.status != 409:
+                raise
+
+    async def attach(self, workflow: str, key: str) -> Json:
+        """The run's result, however long that takes."""
+        return await self._request("GET", "restate", "workflow", workflow, key, "attach", seconds=None)
+
+    async def call(self, workflow: str, key: str, handler: str, request: Json | None = None, once: str = "") -> Json:
+        """`once` is a key by which Restate knows a repeat."""
+        headers = {"idempotency-key": once} if once else {}
+        return await self._request("POST", workflow, key, handler, body=request, headers=headers)
+
+    async def _request(
+        self, method: str, *path: str, body: Json | None = None, headers: Json | None = None, seconds: float | None = 30
+    ) -> Json:
+        import aiohttp
+        from yarl import URL
+
+        self._session = self._session or aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        url = URL(str(URL(self._url)).rstrip("/") + "".join(f"/{quote(part, safe='')}" for part in path), encoded=True)
+        timeout, failing_since = aiohttp.ClientTimeout(total=seconds, sock_connect=10), None
+        while True:
+            try:
+                async with self._session.request(
+                    method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
+                ) as response:
+                    status, text = response.status, await response.text("utf-8", "replace")
+            except (aiohttp.ClientError, TimeoutError) as error:
+                cause = getattr(error, "strerror", None) or type(error).__name__
+            else:
+                if status < 500 and status not in (408, 429):
+                    self._answered = True
+                    return self._read(status, text)
+                cause = f"{status} {_message(text)}"
+            failing_since = failing_since or time.monotonic()
+            if time.monotonic() - failing_since > (PATIENCE_SECONDS if self._answered else _FIRST_PATIENCE_SECONDS):
+                raise RestateUnavailable(
+                    f"Restate at {self.shown} gives no answer: {cause}. Check that it runs, and reaches the service."
+                )
+            await asyncio.sleep(0.5)
+
+    def _read(self, status: int, text: str) -> Json:
+        if status < 300 and (value := _object(text)) is not None:
+            return value
+        error = Refused(_message(text) if _object(text) else f"{self.shown} is not Restate: it answers {status}.")
+        error.status = status
+        raise error
+
+
+def _object(text: str) -> Json | None:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _message(text: str) -> str:
+    return str((_object(text) or {}).get("message", text))[:500]

@@ -1,0 +1,106 @@
+"""A Restate invocation's journal, used as a list that only grows.
+
+Restate replays by position, and retries for ever if the code asks for something else than it did before. Ours cannot:
+every entry is a `ctx.run` named by its number, and says itself which commands follow it. So an attempt first reads all
+that is there, whatever has become of the loop, its keys or its cap, and only then decides what to do.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, cast
+
+import restate
+from restate.serde import JsonSerde
+
+from pyagent_patterns.runtime.journal import Json
+
+_JSON: JsonSerde[Any] = JsonSerde()
+_OPTIONS = restate.RunOptions(serde=_JSON)
+_MOST_EMPTY_ATTEMPTS = 20
+
+
+class Log:
+    """An entry's `state` goes to the workflow's state, its `wait` names a decision to await, and `end` is the last."""
+
+    def __init__(self, ctx: restate.Context) -> None:
+        self._ctx = ctx
+        self._count = 0
+        self._turn = asyncio.Lock()
+        self._gone: BaseException | None = None
+        self.entries: list[Json] = []
+        self.decisions: dict[str, Json] = {}
+        self.cancelled: restate.TerminalError | None = None
+
+    async def read(self, start: Json | None) -> None:
+        """Read up to the end. Only a write shows where that is, so each attempt leaves an `opened` entry."""
+        empty = 0
+        while True:
+            first = not any(entry.get("start") for entry in self.entries)
+            entry, written = await self._next({"opened": True, "start": start if first else None})
+            if entry is None:
+                continue
+            if written or "end" in entry:
+                return
+            empty = empty + 1 if "opened" in entry else 0
+            if empty >= _MOST_EMPTY_ATTEMPTS:
+                raise restate.TerminalError(
+                    "The run is cut off after every entry in its journal. Serve it over HTTP/2 with streaming in "
+                    "both directions; Restate's request-response mode cannot run it.",
+                    424,
+                )
+
+    async def append(self, entry: Json) -> bool:
+        """Commit an entry. False if a cancellation came first, which happens once at most."""
+        async with self._turn:
+            return (await self._next(entry))[0] is not None
+
+    def require_connection(self) -> None:
+        """Raise again what ended this attempt, in case a pattern of the user's has swallowed it."""
+        if self._gone:
+            raise self._gone
+
+    async def _next(self, offered: Json) -> tuple[Json | None, bool]:
+        """The entry at the next place, which is `offered` if there was none; and whether it is."""
+        self.require_connection()
+        written = False
+
+        async def write() -> Json:
+            nonlocal written
+            written = True
+            return offered
+
+        self._count += 1
+        entry = None
+        try:
+            entry = await self._ctx.run_typed(f"pyagent {self._count}", write, _OPTIONS)
+            self.entries.append(entry)
+            await self._follow(entry, written)
+        except restate.TerminalError as error:  # nothing here fails of itself, so this is Restate's cancel signal
+            self.cancelled = error
+        except BaseException as error:
+            self._gone = error
+            raise
+        return entry, written
+
+    async def _follow(self, entry: Json, written: bool) -> None:
+        ctx = cast(restate.WorkflowContext, self._ctx)
+        for name, value in entry.get("state", {}).items():
+            ctx.set(name, value, _JSON)
+        if draft_id := entry.get("wait"):
+            decision = decision_on(ctx, draft_id).value()
+            if written:
+                _suspend_at_next_wait(ctx)
+            self.decisions[draft_id] = await decision
+
+
+def decision_on(ctx: restate.WorkflowContext | restate.WorkflowSharedContext, draft_id: str) -> Any:
+    """The promise of a person's decision. Each draft has its own, which can be kept only once."""
+    return ctx.promise(f"review/{draft_id}", _JSON)
+
+
+def _suspend_at_next_wait(ctx: restate.Context) -> None:
+    # Restate suspends only after the inactivity timeout, which slow models need long, and the SDK has no call for it.
+    # Without this hook the run would still suspend, but later.
+    if close := getattr(getattr(ctx, "vm", None), "notify_input_closed", None):
+        close()

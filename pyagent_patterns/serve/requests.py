@@ -1,0 +1,65 @@
+"""What callers and a served loop agree on: its name, and what a request may hold."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pyagent_patterns.batch.loop_spec import LoopSpec
+from pyagent_patterns.runtime.journal import Json, digest_of
+from pyagent_providers.errors import ConfigError
+
+MAX_REQUEST_BYTES = 4_000_000
+MAX_NESTING = 50
+RETENTION = timedelta(days=30)
+"""How long Restate keeps a finished run's result."""
+
+_LEGAL = re.compile(r"(?!restate|openapi)[a-z][a-z0-9._-]{0,199}", re.IGNORECASE | re.ASCII)
+
+
+class TooLarge(ConfigError):
+    """A request is over the limit."""
+
+
+def workflow_name(loop: str, variant: str | None = None) -> str:
+    """The loop's name, with `_` for what Restate does not take in a name."""
+    name = re.sub(r"[^A-Za-z0-9._-]+", "_", loop if variant is None else f"{loop}.{variant}")
+    return checked_name(name if _LEGAL.fullmatch(name) else f"loop_{name}")
+
+
+def checked_name(name: str) -> str:
+    if not (isinstance(name, str) and _LEGAL.fullmatch(name)):
+        raise ConfigError(
+            f"Restate does not take {name!r} as a name. Use up to 200 ASCII letters, digits, dots, hyphens and "
+            'underscores, starting with a letter and not with "restate" or "openapi".'
+        )
+    return name
+
+
+def fingerprint(spec: LoopSpec, variant: str | None) -> dict[str, str]:
+    """A digest of each setting, by which a client tells that the served loop is its own."""
+    pattern, template = spec._arms[variant]
+    return {name: digest_of(value) for name, value in (pattern._settings() | {"task": template.text}).items()}
+
+
+def read_request(body: bytes, allowed: Sequence[str]) -> Json:
+    """The request's JSON object, without its nulls."""
+    if len(body) > MAX_REQUEST_BYTES:
+        raise TooLarge(f"The request has {len(body):,} bytes, and the limit is {MAX_REQUEST_BYTES:,}.")
+    try:
+        request = json.loads(body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"The request is not JSON that can be read: {str(error)[:200]}.") from None
+    if not isinstance(request, dict):
+        raise ConfigError(f'The request must be a JSON object, such as {{"{allowed[0]}": "..."}}.')
+    if unknown := [name for name in request if name not in allowed]:
+        raise ConfigError(f"A request cannot set {json.dumps(unknown[0][:80])}. It takes {', '.join(allowed)}.")
+    level = [request]
+    for _ in range(MAX_NESTING):
+        inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in inside if isinstance(item, dict | list)]  # type: ignore[misc]
+    if level:
+        raise ConfigError(f"The request is nested more than {MAX_NESTING} deep.")
+    return {name: value for name, value in request.items() if value is not None}

@@ -1,11 +1,14 @@
 """Runs with each feature, whose models answer by the request alone, so that every process gets the same answers.
 
-As a program, it runs one of them: scenarios.py NAME STORE LEDGER [MAX_COST]
+As a program, it runs one and kills itself some SECONDS after its Nth charge: NAME STORE LEDGER N SECONDS [MAX_COST]
 """
 
 import asyncio
 import json
+import os
+import signal
 import sys
+import threading
 import zlib
 
 from pyagent_patterns import PyAgentError
@@ -24,18 +27,30 @@ PRICE = Price(input=1, output=4)
 class Bill:
     """The vendor's side: what was asked of it, and what it charges, which it does before it answers."""
 
-    def __init__(self, path=None, delay=0.0):
+    def __init__(self):
         self.charges, self.tool_uses = [], []
-        self.path, self.delay = path, delay
 
     def model(self, name, answer):
         return _Billed(self, answer, model=name, price=PRICE, max_tokens=400)
 
-    def charge(self, usd):
+    async def charge(self, usd):
         self.charges.append(usd)
-        if self.path:
-            with open(self.path, "a") as ledger:
-                ledger.write(f"{usd!r}\n")
+        await asyncio.sleep(0)
+
+
+class _DoomedBill(Bill):
+    def __init__(self, path, last, seconds):
+        super().__init__()
+        self.path, self.last = path, last
+        self.killer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGKILL))
+
+    async def charge(self, usd):
+        self.charges.append(usd)
+        with open(self.path, "a") as ledger:
+            ledger.write(f"{usd!r}\n")
+        if len(self.charges) == self.last:
+            self.killer.start()
+        await asyncio.sleep(0.01)
 
 
 class _Billed(FunctionLLM):
@@ -45,8 +60,8 @@ class _Billed(FunctionLLM):
 
     async def complete(self, request):
         reply = await super().complete(request)
-        self.bill.charge((reply.usage.input_tokens * PRICE.input + reply.usage.output_tokens * PRICE.output) / 1e6)
-        await asyncio.sleep(self.bill.delay)
+        usage = reply.usage
+        await self.bill.charge((usage.input_tokens * PRICE.input + usage.output_tokens * PRICE.output) / 1e6)
         return reply
 
 
@@ -118,6 +133,6 @@ async def outcome(pattern, store, **options):
 
 
 if __name__ == "__main__":
-    name, store_path, ledger_path, *cap = sys.argv[1:]
-    pattern = SCENARIOS[name](Bill(ledger_path, delay=0.01))
+    name, store_path, ledger_path, last, seconds, *cap = sys.argv[1:]
+    pattern = SCENARIOS[name](_DoomedBill(ledger_path, int(last), float(seconds)))
     asyncio.run(outcome(pattern, Store(store_path), max_cost=float(cap[0]) if cap else None))

@@ -1,12 +1,11 @@
 """A crash at any moment loses no finished step, and never lets a run pass its cap."""
 
 import random
+import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import asynccontextmanager, closing
-from pathlib import Path
 
 import pytest
 
@@ -48,6 +47,13 @@ async def unbroken(name, tmp_path, cap):
     return await outcome(SCENARIOS[name](bill), photographer, max_cost=cap), bill, photographer.copies
 
 
+async def not_quite_enough(name):
+    cap = 0.05
+    while (await outcome(SCENARIOS[name](Bill()), None, max_cost=cap)).passed:
+        cap *= 0.9
+    return cap
+
+
 def essence(result):
     calls = [(call.path, call.usd) for call in result.cost.calls]
     return result.output, result.stop_reason, result.metadata, result.draft_id, result.cost_estimate, calls
@@ -76,9 +82,7 @@ async def test_a_run_resumed_after_any_step_ends_like_the_unbroken_one(name, cap
 
 @pytest.mark.parametrize("name", SCENARIOS)
 async def test_a_tight_cap_holds_across_a_crash_and_a_raised_one_finishes_the_run(name, tmp_path):
-    cap = 0.05
-    while (await outcome(SCENARIOS[name](Bill()), None, max_cost=cap)).passed:
-        cap *= 0.9
+    cap = await not_quite_enough(name)
     stopped, _, copies = await unbroken(name, tmp_path, cap)
     assert stopped.stop_reason == "budget"
     assert copies
@@ -95,21 +99,17 @@ async def test_a_tight_cap_holds_across_a_crash_and_a_raised_one_finishes_the_ru
             assert finished.cost_estimate == pytest.approx(store.summary("run").cost_estimate)
 
 
-def start(name, folder, cap=None):
-    arguments = [name, folder / "runs.db", folder / "ledger", *([] if cap is None else [repr(cap)])]
-    return subprocess.Popen([sys.executable, scenarios.__file__, *arguments], cwd=Path(__file__).parents[2])
+def killed(name, folder, chance, cap):
+    moment = [str(chance.randint(1, 2)), str(chance.uniform(0, 0.025))]
+    arguments = [name, folder / "runs.db", folder / "ledger", *moment, *([] if cap is None else [repr(cap)])]
+    status = subprocess.run([sys.executable, scenarios.__file__, *arguments], timeout=120).returncode
+    assert status in (0, -signal.SIGKILL)
+    return status != 0
 
 
 def charges(folder):
     ledger = folder / "ledger"
     return [float(line) for line in ledger.read_text().split()] if ledger.exists() else []
-
-
-def wait_for_charges(process, folder, count):
-    deadline = time.monotonic() + 60
-    while process.poll() is None and len(charges(folder)) < count:
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 @pytest.mark.parametrize(
@@ -120,15 +120,8 @@ def wait_for_charges(process, folder, count):
 async def test_a_run_survives_being_killed_again_and_again(name, seed, capped, tmp_path):
     with Store(tmp_path / "whole.db") as store:
         whole = await outcome(SCENARIOS[name](Bill()), store)
-    chance, cap = random.Random(seed), 1.5 * whole.cost_estimate if capped else None
-    kills = 0
-    for _ in range(3):
-        with start(name, tmp_path, cap) as process:
-            wait_for_charges(process, tmp_path, len(charges(tmp_path)) + chance.randint(1, 2))
-            time.sleep(chance.uniform(0, 0.015))
-            process.kill()
-        kills += process.returncode != 0
-    assert kills
+    chance, cap = random.Random(seed), await not_quite_enough(name) if capped else None
+    assert sum(killed(name, tmp_path, chance, cap) for _ in range(3))
     with Store(tmp_path / "runs.db") as store:
         assert store._query("PRAGMA integrity_check")[0][0] == "ok"
         bill, kept = Bill(), len(store.history("run").cost.calls)

@@ -61,7 +61,7 @@ class Ledger:
             standing = standing_of(decisive["stop_reason"], decisive["error"]) if decisive else "unfinished"
             self.counts[standing] += 1
             if standing not in FINISHED:
-                started = any(run["cost"] or run["stop_reason"] == StopReason.AWAITING_REVIEW for run in runs if run)
+                started = any(map(_was_started, filter(None, runs)))
                 self._plan.mark(Pending(row, started, standing))
         self._plan.seal()
 
@@ -120,3 +120,8 @@ class Ledger:
         if locks is not None:
             busy = f'The batch "{name}" is under way in another process. Wait for it to end, or stop it.'
             locks.enter_context(self._store._lock(f"batch:{name}", busy))
+
+
+def _was_started(run: Any) -> bool:
+    """A row that was sent to a server has cost nothing yet, but holds its share of the cap."""
+    return bool(run["cost"] or run["unconfirmed"] or run["stop_reason"] == StopReason.AWAITING_REVIEW)

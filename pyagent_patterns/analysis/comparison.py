@@ -91,7 +91,7 @@ def compare(
             differences = tuple(over_time(db, replace(selection, since=start), split, margin))
     else:
         with reading(store, selection) as db:
-            differences = tuple(_between_variants(db, selection, control, margin))
+            differences = tuple(between_variants(db, selection, control, margin))
     return Comparison(
         by=by,
         baseline=moment_of(start),
@@ -114,7 +114,7 @@ def over_time(db: sqlite3.Connection, selection: Selection, split: float, margin
         yield test.between(loop, names, figures_of(sides[0]), figures_of(sides[1]), changed)
 
 
-def _between_variants(
+def between_variants(
     db: sqlite3.Connection, selection: Selection, control: str | None, margin: float
 ) -> Iterator[Difference]:
     cells = [cell for cell in run_cells(db, selection, "variant") if cell["key"] is not None]

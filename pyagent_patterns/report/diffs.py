@@ -39,6 +39,12 @@ def word_diff(old: str, new: str) -> list[Piece]:
     return pieces
 
 
+def is_rewrite(pieces: Sequence[Piece]) -> bool:
+    """Whether less than a quarter of the shorter text is kept."""
+    same, removed, added = (sum(len(p.text) for p in pieces if p.kind == kind) for kind in ("same", "removed", "added"))
+    return 4 * same < same + min(removed, added)
+
+
 def _pairs(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Both texts from start to end, in parts that correspond."""
     before, after = _WORD.findall(old), _WORD.findall(new)

@@ -1,0 +1,49 @@
+"""The templates, filled in."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pyagent_patterns.analysis.figures import counted, percent
+from pyagent_patterns.report import wording
+from pyagent_patterns.report.html import studies
+from pyagent_patterns.report.html.plots import SHARES, Axis
+from pyagent_patterns.report.text import money, safe
+
+
+def page(**values: Any) -> str:
+    """The browser is told to run only our script and style, and to fetch nothing, whatever a text may hold."""
+    folder = files(__package__) / "templates"
+    style, script = ((folder / name).read_text("utf-8") for name in ("report.css", "report.js"))
+    environment = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: safe(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "commas": "{:,.0f}".format,
+        "cost": wording.cost,
+        "counted": counted,
+        "digest": _digest,
+        "money": money,
+        "percent": percent,
+        "rate": wording.rate,
+        "score": wording.score,
+        "short": "{:g}".format,
+        "span": wording.span,
+    }
+    environment.globals |= {"Axis": Axis, "SHARES": SHARES, "NONE": wording.NONE, "studies": studies}
+    return environment.get_template("page.html").render(style=Markup(style), script=Markup(script), **values)
+
+
+def _digest(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -1,0 +1,158 @@
+"""One run as the JSON that report.js draws: its rounds, what changed in each, and what the judge said."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyagent_patterns.base.result import Result, Round
+from pyagent_patterns.report.diffs import Piece, is_rewrite, word_diff
+from pyagent_patterns.report.text import money, safe
+from pyagent_patterns.runtime.cost import Call, Cost
+from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.runtime.scorecards import Review, Scorecard
+from pyagent_patterns.store import RunHistory, reading
+from pyagent_patterns.store.encoding import unpack
+
+MAX_CHARACTERS = 20_000
+MAX_DRAFTS = 100
+_DECIDED = {"approve": "approved", "reject": "rejected", "edit": "edited"}
+
+
+@dataclass(slots=True)
+class RunDetail:
+    """Keeps count of what it cuts."""
+
+    db: sqlite3.Connection
+    run: sqlite3.Row
+    cut: bool = field(default=False, init=False)
+    _drafts: int = field(default=0, init=False)
+
+    def to_dict(self) -> Json:
+        run = self.run
+        if ended := self.db.execute("SELECT value FROM results WHERE run = ?", (run["run"],)).fetchone():
+            result = Result.from_dict(unpack(ended[0]))
+            parents = dict(map(tuple, self.db.execute("SELECT id, parent FROM drafts WHERE run = ?", (run["run"],))))
+            parts, cost, error = list(self._parts(result, "", parents)), result.cost, result.error
+        else:
+            history = reading.history(self.db, run["id"])
+            assert history  # the run was listed in this very transaction
+            parts, cost, error = [{"drafts": list(self._loose(history))}], history.cost, None
+        facts = {"Model": run["model"], "Batch": run["batch"], "Row": run["row_id"], "Variant": run["variant"]}
+        return {
+            "task": self._text(unpack(run["task"])),
+            "facts": {name: self._text(value) for name, value in facts.items() if value},
+            "trace": run["trace_id"],
+            "error": error and self._text(str(error)),
+            "parts": parts,
+            "hidden": max(self._drafts - MAX_DRAFTS, 0),
+            "calls": list(_calls(cost)),
+        }
+
+    def _parts(self, result: Result, title: str, parents: Mapping[str, str | None]) -> Iterator[Json]:
+        """One for each loop or agent, in the order in which they ran."""
+        for number, stage in enumerate(result.stages, 1):
+            yield from self._parts(stage, f"{title} / {stage.name}" if title else f"{number}. {stage.name}", parents)
+        if result.stages and (not result.output or result.output in (stage.output for stage in result.stages)):
+            return
+        drafts = [] if result.stages else list(self._rounds(result, parents))
+        if result.unjudged and not result.stages:
+            drafts.append({"title": "Paid for and not judged", "pieces": self._pieces(None, result.unjudged)})
+        elif result.stages or (result.output and not result.rounds):
+            drafts.append({"title": "Output", "pieces": self._pieces(None, result.output)})
+        rounds = () if result.stages else result.rounds
+        yield {
+            "title": self._text(title),
+            "scale": None
+            if title or self.run["scale_low"] is None
+            else [self.run["scale_low"], self.run["scale_high"]],
+            "scores": [[each.score, each.scorecard.threshold, each.passed] for each in rounds],
+            "drafts": drafts,
+        }
+
+    def _rounds(self, result: Result, parents: Mapping[str, str | None]) -> Iterator[Json]:
+        by_draft: dict[str | None, Round] = {}
+        previous = None
+        for each in result.rounds:
+            draft_id = each.scorecard.draft_id
+            source = by_draft.get(parents.get(draft_id), previous)  # the reviser may have gone back to a better draft
+            by_draft[draft_id] = previous = each
+            if draft_id != result.draft_id and not self._has_room():
+                continue
+            yield {
+                "title": f"Round {each.number}",
+                "cost": _priced(each.cost),
+                "returned": len(result.rounds) > 1 and draft_id == result.draft_id,
+                "source": source and f"round {source.number}",
+                "pieces": self._pieces(source and source.output, each.output),
+                "others": [other.score for other in each.runners_up],
+                "reviews": [self._review(review) for review in result.reviews if review.draft_id == draft_id],
+                **self._judgement(each.scorecard),
+            }
+
+    def _loose(self, history: RunHistory) -> Iterator[Json]:
+        """A run that has not ended has drafts, but no rounds yet."""
+        cards = {card.draft_id: card for card in history.scorecards}
+        numbers = {draft.id: number for number, draft in enumerate(history.drafts, 1)}
+        for draft in history.drafts:
+            if self._has_room():
+                yield {
+                    "title": f"Draft {numbers[draft.id]}",
+                    "source": draft.parent and f"draft {numbers[draft.parent.id]}",
+                    "pieces": self._pieces(draft.parent and draft.parent.output, draft.output),
+                    **(self._judgement(cards[draft.id]) if draft.id in cards else {}),
+                }
+
+    def _judgement(self, card: Scorecard) -> dict[str, Any]:
+        text, itemised = self._text, len(card.criteria) > 1
+        marks = [[text(name), m.score, m.passed, text(m.feedback)] for name, m in card.criteria.items() if itemised]
+        votes = [[text(v.judge), v.score, v.approved, text(v.error or v.feedback)] for v in card.votes]
+        return {
+            "passed": card.passed,
+            "score": card.overall_score,
+            "threshold": card.threshold,
+            "checks": [[text(name), text(why)] for name, why in card.failed_checks.items()],
+            "marks": marks,
+            "votes": votes if len(votes) > 1 else [],
+            "feedback": text(card.feedback.strip()),
+        }
+
+    def _review(self, review: Review) -> Sequence[str]:
+        return f"A person {_DECIDED[review.decision]} this draft", self._text(review.text)
+
+    def _pieces(self, old: str | None, new: str) -> list[tuple[str, str]]:
+        """Without the removed pieces they are the draft, so it is not sent twice."""
+        if old is None:
+            return [("same", self._text(new))]
+        old, new = self._text(old), self._text(new)
+        pieces = word_diff(old, new)
+        if is_rewrite(pieces):  # the few words that happen to match would only make it harder to read
+            pieces = [Piece("removed", old), Piece("added", new)]
+        return [(piece.kind, piece.text) for piece in pieces]
+
+    def _has_room(self) -> bool:
+        self._drafts += 1
+        self.cut |= self._drafts > MAX_DRAFTS
+        return self._drafts <= MAX_DRAFTS
+
+    def _text(self, text: str) -> str:
+        if len(text) <= MAX_CHARACTERS:
+            return safe(text)
+        self.cut = True
+        return f"{safe(text[:MAX_CHARACTERS])}\n[… {len(text) - MAX_CHARACTERS:,} more characters are left out]"
+
+
+def _priced(cost: Cost) -> str:
+    return money(cost.total) + "+" * (not cost.complete) if cost.total or cost.complete else "no price"
+
+
+def _calls(cost: Cost) -> Iterator[Sequence[str]]:
+    groups: defaultdict[tuple[str, str, str], list[Call]] = defaultdict(list)
+    for call in cost.calls:
+        groups[call.agent, call.role, call.model].append(call)
+    for who, calls in groups.items():
+        tokens = sum(call.usage.input_tokens for call in calls), sum(call.usage.output_tokens for call in calls)
+        yield *map(safe, who), *(f"{count:,}" for count in (len(calls), *tokens)), _priced(Cost(tuple(calls)))

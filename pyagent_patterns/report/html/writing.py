@@ -1,0 +1,124 @@
+"""`write_report`: from the arguments to the file."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from pyagent_patterns.analysis.calibration_results import Calibration
+from pyagent_patterns.analysis.figures import as_json
+from pyagent_patterns.analysis.lift_results import Lift
+from pyagent_patterns.analysis.selection import Selection, moment_of, reading
+from pyagent_patterns.analysis.trends import stats_of
+from pyagent_patterns.report import wording
+from pyagent_patterns.report.html.overview import overview
+from pyagent_patterns.report.html.page import page
+from pyagent_patterns.report.html.run_list import run_list
+from pyagent_patterns.report.html.studies import study_of
+from pyagent_patterns.store import Store
+from pyagent_patterns.store.periods import When
+from pyagent_providers.errors import ConfigError
+
+LIMIT, MAX_LIMIT = 10_000, 100_000
+JAEGER = "http://localhost:16686"
+_ADDRESS = re.compile(r"https?://[^\s/?#@\\]+(/[^\s?#]*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """A written report of `size` bytes. Its figures count all the `runs`, and `left_out` says what it does not show."""
+
+    path: Path
+    size: int
+    runs: int
+    listed: int
+    left_out: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(as_json(self)) | {"path": str(self.path)}
+
+
+def write_report(
+    store: Store | None,
+    out: str | os.PathLike[str],
+    *,
+    since: When | None = None,
+    until: When | None = None,
+    loop: str | None = None,
+    batch: str | None = None,
+    limit: int = LIMIT,
+    jaeger: str = JAEGER,
+    lift: Lift | str | os.PathLike[str] | None = None,
+    calibration: Calibration | str | os.PathLike[str] | None = None,
+) -> Report:
+    """Write one HTML file that needs no network. It holds the tasks, drafts and feedback of the newest `limit` runs.
+
+    `lift` and `calibration` are results, or files with their JSON. With one of them, `store` may be None.
+    """
+    if type(limit) is not int or not 0 <= limit <= MAX_LIMIT:
+        raise ConfigError(f"limit must be a whole number from 0 to {MAX_LIMIT:,}, not {limit!r:.60}.")
+    if not (isinstance(jaeger, str) and _ADDRESS.fullmatch(jaeger)):
+        raise ConfigError(f"jaeger must be an address such as {JAEGER}, with no password or query.")
+    values: dict[str, Any] = {"lift": study_of(lift, Lift), "calibration": study_of(calibration, Calibration)}
+    path = _checked(out, store)
+    figures = runs = None
+    notes: list[str] = []
+    filters: dict[str, Any] = {}
+    with _replacing(path) as file:
+        if store is not None or not any(values.values()):
+            selection = Selection.of(store, since=since, until=until, loop=loop, batch=batch)  # type: ignore[arg-type]
+            assert store
+            filters = _filters(selection)
+            with reading(store, selection) as db:
+                stats = stats_of(db, selection, "loop")
+                if figures := overview(db, selection, stats):
+                    runs = run_list(db, selection, stats.total.runs, limit)
+                    notes += [*runs.left_out, *figures.left_out]
+            notes += [*wording.caveats(stats.total), *wording.uncounted(stats.uncounted)]
+        values |= {"overview": figures, "runs": runs, "notes": notes, "filters": filters, "jaeger": jaeger.rstrip("/")}
+        size = file.write(page(now=datetime.now().astimezone(), **values).encode())
+    count, listed = (figures.total.runs, runs.listed) if figures and runs else (0, 0)
+    return Report(path=path, size=size, runs=count, listed=listed, left_out=tuple(notes))
+
+
+def _filters(selection: Selection) -> dict[str, str]:
+    moments = {"since": moment_of(selection.since), "until": moment_of(selection.until)}
+    named = {name: value for name, value in {"loop": selection.loop, "batch": selection.batch}.items() if value}
+    return named | {name: f"{moment.astimezone():%Y-%m-%d %H:%M}" for name, moment in moments.items() if moment}
+
+
+def _checked(out: object, store: object) -> Path:
+    """By its ending, so that a slip of the hand cannot overwrite a loop file or a batch's results."""
+    if not isinstance(out, str | os.PathLike) or "\0" in str(out):
+        raise ConfigError(f'out must be the path of a file, such as "report.html", not {out!r:.60}.')
+    path = Path(os.path.realpath(os.path.expanduser(out)))
+    if path.suffix.lower() not in (".html", ".htm") or os.path.isdir(path):
+        raise ConfigError(f"The report needs a file whose name ends in .html, such as report.html, not {path}.")
+    if isinstance(store, Store) and path == store.path:
+        raise ConfigError(f"{path} is the store, and the report would overwrite it. Choose another name for it.")
+    return path
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """An earlier report stays until the new one is whole."""
+    draft = path.with_name(f".pyagent-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            with suppress(OSError):
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise ConfigError(f"The report cannot be written to {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -2,16 +2,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)-lowest
 # uv installs in seconds what takes pip minutes.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 SEALED := $(BIN)/python -m tests.support.sealed
 
-.PHONY: help demo test lint real soak bench pins
+.PHONY: help demo test lint real lowest soak bench pins
 
 help:
 	@echo "make demo    refine a task with a small local model; needs no API key"
 	@echo "make test    lint, type-check and run the tests"
 	@echo "make real    install real servers and a model, and run the tests on them; needs micromamba, npm and apt"
+	@echo "make lowest  run the tests on the lowest versions that pyproject.toml allows"
 	@echo "make soak    run the long fault tests"
 	@echo "make bench   run the benchmarks"
 	@echo "make pins    refresh requirements-dev.txt"
@@ -32,6 +34,14 @@ real: $(VENV)/.dev
 	$(BIN)/python -m tests.support.parts
 	$(BIN)/pytest -m "real and not restate"
 	$(SEALED) $(BIN)/pytest -m "real and restate"
+
+# Only the test tools keep their pins. The linters stay out, since they need newer versions of what we share.
+lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile pyproject.toml --all-extras --resolution lowest-direct --no-annotate > $(LOWEST)/pins.txt
+	grep -E '^(gguf|hypothesis|numpy|playwright|pytest.*|pyyaml|scikit-learn|scipy)==' requirements-dev.txt >> $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(LOWEST) -r $(LOWEST)/pins.txt -e .
+	$(LOWEST)/bin/pytest -n 2
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.support.parts restate-server

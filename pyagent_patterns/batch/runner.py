@@ -113,7 +113,8 @@ class Batch:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        self._held.close()
+        with self._held:
+            await self._work.close()
 
     async def estimate(self) -> Estimate:
         """The range of cost for the rows that are left. It needs no key and makes no call."""
@@ -151,6 +152,7 @@ class Batch:
         ledger = await self._survey(store, self._held)
         spent = self._before.paid + self._before.unconfirmed
         self._gate = BatchGate(max_cost=options.max_cost, spent=spent, rpm=options.rpm)
+        self._work.begin(self._gate, options.concurrency)
         if first := next(self.plan.pending(), None):
             await self._work.check(self.plan.job(first.row), self._run_options(first.row, self._gate.for_row(0)))
         if self._error:
@@ -241,7 +243,7 @@ class Batch:
         return standing in FINISHED
 
     def _after_error(self, pending: Pending, error: PyAgentError) -> None:
-        if isinstance(error, _FAILS_EVERY_ROW):
+        if isinstance(error, (*_FAILS_EVERY_ROW, *self._work.fatal)):
             self._stop(error)
             return
         if self._options.on_row_error:

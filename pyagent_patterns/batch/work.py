@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.base.running import Job, RunOptions, check_ready, conduct
 from pyagent_patterns.batch.estimates import Ceiling, ceiling, dearest_first_call, least_cost
+from pyagent_patterns.batch.gate import BatchGate
 from pyagent_patterns.batch.plan import Row
 from pyagent_patterns.runtime.journal import Json
 from pyagent_patterns.store import Store
+from pyagent_providers.errors import PyAgentError
 
 
 class RowWork:
     """Runs the row's job here, as one stored run. Override it to make a row several runs, or to run it elsewhere."""
+
+    fatal: tuple[type[PyAgentError], ...] = ()
+    """Errors of this work's own that would fail every row, and so stop the batch."""
 
     def run_ids(self, row: Row) -> Sequence[str]:
         """The row's runs in the store. It is finished when all are final, and the last one's result is the row's."""
@@ -20,6 +25,12 @@ class RowWork:
     async def check(self, job: Job, options: RunOptions) -> None:
         """Raise for what would fail every row, such as a missing key. Called once, if any row is left to do."""
         await check_ready(job, options)
+
+    def begin(self, gate: BatchGate, concurrency: int) -> None:
+        """Called before `check`, with the gate that all rows share, once it has what the store says was spent."""
+
+    async def close(self) -> None:
+        """Called when the batch has ended."""
 
     async def run(self, row: Row, job: Job, options: RunOptions) -> Result:
         """`options` has the store, the gate, the labels and `row.run_id`. Of several runs, give an unfinished one."""

@@ -23,8 +23,6 @@ from pyagent_patterns.report.batch_progress import BatchProgress
 from pyagent_patterns.report.batch_view import estimate_text, summary_text
 from pyagent_patterns.report.text import console
 from pyagent_patterns.runtime.journal import Json
-from pyagent_patterns.store import Store
-from pyagent_providers.errors import ConfigError
 
 
 def _rate(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -49,6 +47,7 @@ def _rate(context: click.Context, parameter: click.Parameter, text: str | None) 
 @click.option("--name", help="Name the batch, to give it a cap of its own or to share one between files.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read.")
 @click.option("--encoding", metavar="NAME", help="The file's encoding, if it cannot be told.")
+@click.option("--restate", metavar="INGRESS", help="Send the rows to this Restate server, where LOOP is served.")
 @common.model_option
 @common.db_option
 @common.json_option
@@ -60,6 +59,7 @@ def command(
     min_pass_rate: float | None,
     sheet: str | None,
     encoding: str | None,
+    restate: str | None,
     model: str | None,
     db: str | None,
     as_json: bool,
@@ -73,6 +73,8 @@ def command(
     """
     if dry_run and min_pass_rate is not None:
         raise click.UsageError("--dry-run judges nothing, so it cannot meet --min-pass-rate. Drop one of them.")
+    if restate is not None and settings["rpm"] is not None:
+        raise click.UsageError("--rpm cannot pace calls that are made on Restate. Lower --concurrency instead.")
     spec, progress = load_loop(loop, model=model), BatchProgress(settings["max_cost"])
     printer = _Printer(progress, as_json) if out in (None, "-") else None
     options = BatchOptions(
@@ -85,7 +87,12 @@ def command(
         **settings,
     )
     source = Source("/dev/stdin" if file == "-" else file, encoding, sheet)
-    batch = Batch(spec, source, _store_if_any(db) if dry_run else common.open_store(db), options)
+    store, work = None if dry_run and not common.store_path(db).exists() else common.open_store(db), None
+    if restate is not None and store:
+        from pyagent_patterns.serve.batch_work import RestateWork
+
+        work = RestateWork(restate, spec, store)
+    batch = Batch(spec, source, store, options, work)
     if dry_run:
         with progress:
             estimate = common.run_async(_estimate(batch))
@@ -140,15 +147,6 @@ def exit_code(summary: BatchSummary, min_pass_rate: float | None = None) -> int:
 async def _estimate(batch: Batch) -> Estimate:
     async with batch:
         return await batch.estimate()
-
-
-def _store_if_any(db: str | None) -> Store | None:
-    try:
-        return common.open_store(db, create=False)
-    except ConfigError as error:
-        if type(error) is not ConfigError:  # it is there, and unusable
-            raise
-        return None
 
 
 class _Printer:

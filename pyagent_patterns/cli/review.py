@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -23,6 +24,8 @@ from pyagent_patterns.report.run_view import run_tree
 from pyagent_patterns.report.stored_view import question_view, waiting_table
 from pyagent_patterns.report.text import console, safe
 from pyagent_patterns.runtime.events import Event
+from pyagent_patterns.serve.client import Client, Refused
+from pyagent_patterns.serve.reviewing import address_of, decide_on, questions_on, waiting_in
 from pyagent_patterns.store import Question, Store
 from pyagent_patterns.store.records import Decision
 from pyagent_providers.errors import ConfigError
@@ -38,6 +41,7 @@ _DONE = {"approve": "Approved", "reject": "Rejected", "edit": "Edited"}
 @click.option("--draft", "draft_id", metavar="ID", help="The draft that you mean, where several of a run's wait.")
 @click.option("--list", "only_list", is_flag=True, help="Show what waits, and ask nothing.")
 @click.option("--loop", metavar="LOOP", help="Go on with the run at once, using this loop.")
+@click.option("--restate", metavar="INGRESS", help="Decide on this Restate server. RUN may then be NAME/RUN_ID.")
 @common.field_option
 @common.model_option
 @common.max_cost_option
@@ -51,6 +55,7 @@ def command(
     draft_id: str | None,
     only_list: bool,
     loop: str | None,
+    restate: str | None,
     fields: dict[str, str],
     model: str | None,
     max_cost: float | None,
@@ -65,10 +70,15 @@ def command(
     answer = _answer(approve, reject, edit)
     if answer and (run is None or only_list):
         raise click.UsageError("A decision needs RUN, and no --list. `pyagent review --list` shows what waits.")
+    asks = sys.stdin.isatty() and not (as_json or only_list)
+    if restate is not None:
+        if loop or fields or model or max_cost is not None:
+            raise click.UsageError("A run on Restate goes on by itself. Drop --loop, --field, --model and --max-cost.")
+        served = _ServedDesk(restate, db, as_json)
+        return served.decide(run, *answer, draft_id) if run and answer else served.show(run, asks)
     desk = _Desk(common.open_store(db, create=False), db, loop, fields, model, max_cost, as_json)
     if loop:
         desk.spec(run)  # a broken loop file is reported before anything is decided
-    asks = sys.stdin.isatty() and not (as_json or only_list)
     if run and answer:
         sys.exit(desk.decide(run, *answer, draft_id))
     if run and loop and not only_list and not desk.store.waiting(run):
@@ -78,6 +88,9 @@ def command(
     if asks and desk.waiting(run):
         sys.exit(desk.ask_all(run))
     desk.show(run)
+    if not as_json and (served_runs := sum(run in (None, each) for each in waiting_in(desk.store))):
+        click.echo(f"Runs that wait on Restate: {served_runs:,}. Add --restate INGRESS to see them.", err=True)
+    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,17 +114,11 @@ class _Desk:
         return [question for question in self.store.waiting(run) if name in (None, question.name)]
 
     def show(self, run: str | None) -> None:
-        questions, screen = self.waiting(run), console()
+        questions = self.waiting(run)
         finished = run is None or self.store.history(run).summary.final
-        if self.as_json:
-            common.print_json([question.to_dict() for question in questions])
-        elif not questions:
-            click.echo("Nothing waits for review." + ("" if finished else f" {self._advice(run or '')}"), err=True)
-        else:
-            for view in map(question_view, questions) if run else [waiting_table(questions, screen.width)]:
-                screen.print(view)
-            flags = "--approve, --reject FEEDBACK or --edit FILE"
-            click.echo(f"\nDecide with {self._command(run or 'RUN')} and {flags}", err=True)
+        served = run in waiting_in(self.store)
+        advice = "" if finished or served else f" {self._advice(run or '')}"
+        _show(questions, run, self.as_json, self._command(run or "RUN"), advice)
 
     def ask_all(self, run: str | None) -> int:
         """Ask about each draft in turn. A rejected draft's successor comes next, if the run went on here."""
@@ -188,6 +195,57 @@ class _Desk:
         store = ["--db", self.db] if self.db and self.db != os.environ.get("PYAGENT_DB") else []
         words = [*more, *store, "--", run] if run.startswith("-") else [run, *more, *store]
         return safe(shlex.join(["pyagent", "review", *words]))
+
+
+@dataclass(frozen=True, slots=True)
+class _ServedDesk:
+    """The Restate server that decisions go to. The store only says which runs to ask it about."""
+
+    url: str
+    db: str | None
+    as_json: bool
+
+    def show(self, run: str | None, asks: bool) -> None:
+        questions = common.run_async(questions_on(self.url, self._addresses(run)))
+        if not (asks and questions):
+            command = shlex.join(["pyagent", "review", run or "RUN", "--restate", Client(self.url).shown])
+            _show(questions, run, self.as_json, safe(command))
+            return
+        with suppress(review_prompt.Quit):
+            for question in questions:
+                if answer := review_prompt.ask(question):
+                    try:
+                        self.decide(question.run_id, *answer, question.draft.id)
+                    except Refused as error:  # someone else has decided meanwhile
+                        click.echo(safe(str(error)), err=True)
+
+    def decide(self, run: str, decision: Decision, text: str, draft_id: str | None) -> None:
+        [address] = self._addresses(run)
+        decided = common.run_async(decide_on(self.url, address, decision, text, draft_id))
+        if self.as_json:
+            common.print_json(decided)
+        click.echo(f"{_DONE[decision]}. The run goes on by itself.", err=True)
+
+    def _addresses(self, run: str | None) -> list[str]:
+        if run and "/" in run:
+            return [run]
+        try:
+            store = common.open_store(self.db, create=False)
+            return [address_of(store, each) for each in ([run] if run else waiting_in(store))]
+        except ConfigError as error:
+            raise ConfigError(f"{error} On Restate, a run can also be named as NAME/RUN_ID.") from None
+
+
+def _show(questions: list[Question], run: str | None, as_json: bool, command: str, advice: str = "") -> None:
+    screen = console()
+    if as_json:
+        common.print_json([question.to_dict() for question in questions])
+    elif not questions:
+        click.echo(f"Nothing waits for review.{advice}", err=True)
+    else:
+        for view in map(question_view, questions) if run else [waiting_table(questions, screen.width)]:
+            screen.print(view)
+        click.echo(f"\nDecide with {command} and --approve, --reject FEEDBACK or --edit FILE", err=True)
 
 
 def _answer(approve: bool, reject: str | None, edit: BinaryIO | None) -> tuple[Decision, str] | None:

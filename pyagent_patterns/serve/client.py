@@ -14,6 +14,7 @@ from pyagent_providers.errors import ConfigError, ProviderUnavailable
 PATIENCE_SECONDS = 60.0
 """How long a server that has answered before may be away, as during a restart."""
 _FIRST_PATIENCE_SECONDS = 5.0
+_CONNECT_SECONDS = 10
 
 
 class RestateUnavailable(ProviderUnavailable):
@@ -24,6 +25,7 @@ class Refused(ConfigError):
     """Restate or a handler has answered with an error that will not pass."""
 
     status = 0
+    by_restate = False
 
 
 def checked_url(url: str) -> str:
@@ -50,6 +52,9 @@ class Client:
         return self
 
     async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         if self._session:
             await self._session.close()
 
@@ -57,10 +62,10 @@ class Client:
         # Without force, Restate would keep the workflows that it first found at this address.
         await self._request("POST", "deployments", body={"uri": uri, "force": True})
 
-    async def send(self, workflow: str, key: str, request: Json) -> None:
+    async def send(self, workflow: str, key: str, request: Json, headers: Json | None = None) -> None:
         """Start a run, unless one has this key."""
         try:
-            await self._request("POST", workflow, key, "run", "send", body=request)
+            await self._request("POST", workflow, key, "run", "send", body=request, headers=headers)
         except Refused as error:
             if error.status != 409:
                 raise
@@ -80,10 +85,14 @@ class Client:
         import aiohttp
         from yarl import URL
 
-        self._session = self._session or aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        if self._session is None:  # Restate refuses a content type, even without a body, where a handler takes none
+            connector = aiohttp.TCPConnector(limit=0)
+            self._session = aiohttp.ClientSession(connector=connector, skip_auto_headers=["content-type"])
         url = URL(str(URL(self._url)).rstrip("/") + "".join(f"/{quote(part, safe='')}" for part in path), encoded=True)
-        timeout, failing_since = aiohttp.ClientTimeout(total=seconds, sock_connect=10), None
+        headers = (headers or {}) | ({} if body is None else {"content-type": "application/json"})
+        timeout, failing_since = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS), None
         while True:
+            began = time.monotonic()
             try:
                 async with self._session.request(
                     method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
@@ -96,6 +105,8 @@ class Client:
                     self._answered = True
                     return self._read(status, text)
                 cause = f"{status} {_message(text)}"
+            if seconds is None and time.monotonic() - began > 2 * _CONNECT_SECONDS:  # it was there in between
+                failing_since = None
             failing_since = failing_since or time.monotonic()
             if time.monotonic() - failing_since > (PATIENCE_SECONDS if self._answered else _FIRST_PATIENCE_SECONDS):
                 raise RestateUnavailable(
@@ -107,7 +118,7 @@ class Client:
         if status < 300 and (value := _object(text)) is not None:
             return value
         error = Refused(_message(text) if _object(text) else f"{self.shown} is not Restate: it answers {status}.")
-        error.status = status
+        error.status, error.by_restate = status, bool(_object(text))
         raise error
 
 

@@ -20,7 +20,7 @@ from pyagent_patterns.runtime.scope import logger
 from pyagent_patterns.serve.journal import RestateJournal
 from pyagent_patterns.serve.log import Log
 from pyagent_patterns.serve.recording import record_served
-from pyagent_patterns.serve.requests import TooLarge
+from pyagent_patterns.serve.requests import OtherLoop, TooLarge
 from pyagent_patterns.serve.salvage import salvage
 from pyagent_patterns.serve.tracing import HeldTracing, caller_of
 from pyagent_patterns.store import Store
@@ -145,6 +145,6 @@ class DurableRun:
 
 def terminal(error: PyAgentError) -> restate.TerminalError:
     """The error as an answer that Restate does not retry."""
-    status = 413 if isinstance(error, TooLarge) else 400 if isinstance(error, ConfigError) else 424
+    status = error.status if isinstance(error, TooLarge | OtherLoop) else 400 if isinstance(error, ConfigError) else 424
     message = str(error)[:2000].encode("utf-8", "backslashreplace").decode()
     return restate.TerminalError(message, status, {"type": type(error).__name__})

@@ -12,14 +12,11 @@ from pyagent_patterns.runtime.events import Event
 from pyagent_patterns.runtime.journal import Action, Json, Step
 from pyagent_patterns.runtime.scorecards import Scorecard, plain_score
 from pyagent_patterns.serve.log import Log
+from pyagent_patterns.serve.requests import RunCancelled
 from pyagent_providers.errors import PyAgentError
 
 ROUND = "round."
 """What the state key of each finished round starts with."""
-
-
-class RunCancelled(PyAgentError):
-    """The run was cancelled on Restate."""
 
 
 class RestateJournal:
@@ -85,9 +82,12 @@ class RestateJournal:
     async def hold(self, step: Step, usd: float) -> None:
         holds = self._holds.setdefault(step.key, [])
         holds.append(None)
-        if usd or self._new_rounds:
+        news = self._publishes and bool(self._new_rounds)
+        if usd or news:
             committed = await self.append({"hold": usd, "for": step.key})
             holds[-1] = len(self._log.entries) - 1 if committed else None
+        if news:  # the SDK sends state only with the next entry, which would otherwise be a model call away
+            await self._log.append({"flush": True})
         self._stop_if_cancelled()
 
     def release(self, step: Step) -> None:

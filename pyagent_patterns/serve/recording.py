@@ -41,9 +41,9 @@ def labels_of(store: Store, run_id: str) -> Mapping[str, str] | None:
     return store.history(run_id).labels if store.summary(run_id) else None
 
 
-def holding(result: Result, share: float) -> Result:
+def holding(result: Result, share: float | None) -> Result:
     """The result of a batch's row that may spend more, with all the rest of its `share` counted as unconfirmed."""
-    rest = max(share - result.cost.total, result.cost.unconfirmed)
+    rest = max((share or 0.0) - result.cost.total, result.cost.unconfirmed)
     return replace(result, cost=replace(result.cost, unconfirmed=rest))
 
 

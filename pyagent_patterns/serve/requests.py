@@ -1,4 +1,4 @@
-"""What callers and a served loop agree on: its name, and what a request may hold."""
+"""What callers and a served loop agree on: its name, what a request may hold, and its errors."""
 
 from __future__ import annotations
 
@@ -9,18 +9,32 @@ from datetime import timedelta
 
 from pyagent_patterns.batch.loop_spec import LoopSpec
 from pyagent_patterns.runtime.journal import Json, digest_of
-from pyagent_providers.errors import ConfigError
+from pyagent_providers.errors import ConfigError, PyAgentError
 
 MAX_REQUEST_BYTES = 4_000_000
 MAX_NESTING = 50
 RETENTION = timedelta(days=30)
 """How long Restate keeps a finished run's result."""
+LOOP_HEADER = "pyagent-loop-digest"
+"""With it, a batch has its rows refused once another loop is served under the name."""
 
 _LEGAL = re.compile(r"(?!restate|openapi)[a-z][a-z0-9._-]{0,199}", re.IGNORECASE | re.ASCII)
 
 
 class TooLarge(ConfigError):
     """A request is over the limit."""
+
+    status = 413
+
+
+class OtherLoop(ConfigError):
+    """The served loop is not the one that the caller means."""
+
+    status = 412
+
+
+class RunCancelled(PyAgentError):
+    """The run was cancelled on Restate."""
 
 
 def workflow_name(loop: str, variant: str | None = None) -> str:

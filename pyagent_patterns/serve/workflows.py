@@ -13,12 +13,20 @@ from pyagent_patterns.base.arguments import some_text
 from pyagent_patterns.base.running import RunOptions
 from pyagent_patterns.batch.loop_spec import LoopSpec
 from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
-from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.runtime.journal import Json, digest_of
 from pyagent_patterns.runtime.scorecards import Scorecard
 from pyagent_patterns.serve.durable import DurableRun, Order, terminal
 from pyagent_patterns.serve.journal import ROUND
 from pyagent_patterns.serve.log import decision_on
-from pyagent_patterns.serve.requests import RETENTION, checked_name, fingerprint, read_request, workflow_name
+from pyagent_patterns.serve.requests import (
+    LOOP_HEADER,
+    RETENTION,
+    OtherLoop,
+    checked_name,
+    fingerprint,
+    read_request,
+    workflow_name,
+)
 from pyagent_patterns.store import Store
 from pyagent_patterns.store.reviews import check_decision
 from pyagent_providers.errors import ConfigError
@@ -26,7 +34,7 @@ from pyagent_providers.errors import ConfigError
 _JSON: JsonSerde[Any] = JsonSerde()
 _IO: dict[str, Any] = {"input_serde": BytesSerde(), "output_serde": _JSON}
 _SILENCE = timedelta(hours=1)
-"""A step says nothing to Restate while it works. After this long it is asked to end, and after as long again cut off."""
+"""A step says nothing to Restate while it works. After this long it is asked to end, and as long again, cut off."""
 # For a service that cannot be reached. After a quarter of an hour the run pauses, and keeps its journal.
 _RETRIES = restate.InvocationRetryPolicy(
     initial_interval=timedelta(milliseconds=250),
@@ -60,8 +68,9 @@ class Served:
         async def run(ctx: restate.WorkflowContext, body: bytes) -> Json:
             """Run the loop. Takes task, fields, draft, feedback and max_cost."""
             durable = DurableRun(ctx, self.spec.pattern, ctx.key(), self.store, publishes=True)
+            order = partial(self._order, ctx.key(), body, ctx.request().headers.get(LOOP_HEADER))
             with _refusing():
-                return (await durable.carry_out(partial(self._order, ctx.key(), body))).to_dict()
+                return (await durable.carry_out(order)).to_dict()
 
         @flow.handler(output_serde=_JSON, journal_retention=timedelta(0))
         async def progress(ctx: restate.WorkflowSharedContext) -> Json:
@@ -78,11 +87,13 @@ class Served:
         async def describe(ctx: restate.WorkflowSharedContext) -> Json:
             """What is served here, under any key."""
             settings = fingerprint(self.spec, self.variant)
-            return {"name": self.spec.name, "fields": self.spec.fields, "max_cost": self.max_cost, "settings": settings}
+            return {"fields": self.spec.fields, "max_cost": self.max_cost, "settings": settings}
 
         return flow
 
-    def _order(self, key: str, body: bytes) -> Order:
+    def _order(self, key: str, body: bytes, expected: str | None) -> Order:
+        if expected is not None and expected != digest_of(fingerprint(self.spec, self.variant)):
+            raise OtherLoop(f"{self.name} was redeployed, and is no longer the loop that the batch was started with.")
         request = read_request(body, ("task", "fields", "draft", "feedback", "max_cost"))
         task, fields = request.get("task"), request.get("fields", {})
         max_cost = RunOptions(max_cost=request.get("max_cost", self.max_cost), run_id=key).max_cost

@@ -1,18 +1,25 @@
 """A real Restate server, and `pyagent serve` behind it, as processes on 127.0.0.1 that a test can kill and restart."""
 
 import contextlib
+import itertools
 import json
 import os
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support import parts, sealed
 from tests.support.servers import free_port, listening, wait_for
 
 ROOT = Path(__file__).parents[2]
+PYAGENT = [sys.executable, "-m", "pyagent_patterns.cli"]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -32,23 +39,23 @@ def http(method, url, body=None, headers=None, seconds=120):
 
 
 def pyagent(*arguments, env=None):
-    command = [sys.executable, "-m", "pyagent_patterns.cli", *map(str, arguments)]
+    command = [*PYAGENT, *map(str, arguments)]
     settings = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 120}
     return subprocess.run(command, cwd=ROOT, env=os.environ | (env or {}), **settings)
 
 
-def timeless(value):
+def timeless(value, *also):
     """A result's JSON without what differs from one run to the next."""
     if isinstance(value, dict):
-        return {name: timeless(item) for name, item in value.items() if name not in ("seconds", "trace_id")}
-    return list(map(timeless, value)) if isinstance(value, list) else value
+        return {name: timeless(v, *also) for name, v in value.items() if name not in ("seconds", "trace_id", *also)}
+    return [timeless(item, *also) for item in value] if isinstance(value, list) else value
 
 
 class Process:
-    def __init__(self, command, folder, env=None):
+    def __init__(self, command, folder, env=None, cwd=ROOT):
         self.command, self.folder, self.env = [str(word) for word in command], Path(folder), env or {}
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.process = None
+        self.cwd, self.process = cwd, None
 
     def __enter__(self):
         try:
@@ -67,7 +74,7 @@ class Process:
     def spawn(self):
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
-                self.command, cwd=ROOT, env=os.environ | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self.command, cwd=self.cwd, env=os.environ | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def start(self):
@@ -186,4 +193,40 @@ class Service(Process):
         super().__init__([sys.executable, "-m", *command], folder, {"PYAGENT_DB": str(self.db), **(env or {})})
 
     def ready(self):
-        return listening(self.port) and http("GET", f"{self.url}/health", seconds=10)[0] == 200
+        return listening(self.port) and http("GET", f"{self.url}/health", seconds=10)[0] in (200, 401)
+
+
+@contextlib.contextmanager
+def balancer(ports):
+    """Hands each new connection to the next of these ports that takes it. `sent` counts the bytes that each got."""
+    turns, sent = itertools.cycle(ports), Counter()
+
+    def pump(source, sink, port=None):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+                sent[port] += len(data)
+        for end in (source, sink):
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            for port in [next(turns), *ports]:
+                with (
+                    contextlib.suppress(ConnectionRefusedError),
+                    socket.create_connection(("127.0.0.1", port)) as behind,
+                ):
+                    threading.Thread(target=pump, args=(behind, self.request), daemon=True).start()
+                    return pump(self.request, behind, port)
+            return None
+
+    class Server(socketserver.ThreadingTCPServer):
+        daemon_threads, request_queue_size = True, 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_address[1]}", sent=sent)
+        finally:
+            server.shutdown()

@@ -10,13 +10,16 @@ import re
 import threading
 import urllib.request
 from collections import Counter
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pyagent_patterns.base import Agent, Pattern, step_key
+from pyagent_patterns.base.running import RunOptions, conduct
 from pyagent_patterns.batch.loop_spec import LoopSpec, Variant
 from pyagent_patterns.composition import OrchestratorWorkers
 from pyagent_patterns.judging import checks
 from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_patterns.runtime.journal import MemoryJournal
 from pyagent_providers import AuthError, Price, ProviderUnavailable, Reply, ToolCall, Usage
 from pyagent_providers.testing import FunctionLLM
 from tests.support.servers import wait_for
@@ -64,7 +67,7 @@ class Meter:
         return self._holds.setdefault((job, number), threading.Event())
 
     def reached(self, job, number):
-        wait_for(lambda: len(self.of(job)) >= number, f"call {number} of {job}", seconds=120)
+        wait_for(lambda: len(self.of(job)) >= number, f"call {number} of {job}", seconds=60)
 
     def of(self, job):
         return [call[1:] for call in self.calls if call[0] == job]
@@ -102,7 +105,7 @@ async def _told(*call):
 def _model(role, answer):
     async def complete(request):
         text = "\n".join(message.content for message in request.messages)
-        job, scores = re.search(r"([a-z][\w-]*)((?: \d+)+)", text).groups()
+        job, scores = re.search(r"^([a-z][\w-]*)((?: \d+)+)$", text, re.MULTILINE).groups()
         said = answer(job, scores.split(), text, request)
         await _told(job, role, said if isinstance(said, str) else said[0].name)
         parts = {"text": said} if isinstance(said, str) else {"text": "", "tool_calls": said}
@@ -168,3 +171,39 @@ team = OrchestratorWorkers(
     name="team",
 )
 ALL = [f"{__name__}:{name}" for name in ("plain", "reviewed", "faulty", "templated", "varied", "team")]
+
+
+def crashed_in_memory(pattern, task, calls):
+    """The result of a run that is cancelled as its call of that number starts, and then resumed from its journal."""
+    journal, started = MemoryJournal(), []
+    options = RunOptions(run_id=task.split()[0], journal=journal)
+
+    async def twice():
+        def count(event):
+            started.extend([event] * (event.kind == "call_started"))
+            if len(started) == calls:
+                first.cancel()
+
+        first = asyncio.create_task(conduct(pattern._job(task), replace(options, on_event=count)))
+        await asyncio.wait([first])
+        assert first.cancelled()
+        return await conduct(pattern._job(task), options)
+
+    return asyncio.run(twice())
+
+
+def own_app():
+    """A user's own Restate app, with a loop as a workflow and a loop inside a handler."""
+    import restate
+
+    from pyagent_patterns.serve import run_in_handler, workflow
+
+    shop = restate.Service("shop")
+
+    @shop.handler()
+    async def advertise(ctx: restate.Context, task: str) -> list:
+        before = await ctx.run_typed("before", lambda: _tell(task.split()[0], "own", "") or "stocked")
+        first, second = await run_in_handler(ctx, plain, task), await run_in_handler(ctx, plain, f"next-{task}")
+        return [before, first.output, second.output, first.cost_estimate + second.cost_estimate]
+
+    return restate.app([shop, workflow(plain, name="renamed")])

@@ -1,0 +1,122 @@
+"""What `serve`, `batch --restate` and `review --restate` do with a mistake, or with a server that is not well."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from click.testing import CliRunner
+
+from pyagent_patterns.batch import load_loop
+from pyagent_patterns.cli import main, review, review_prompt
+from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_patterns.serve import client
+from pyagent_patterns.serve.requests import fingerprint
+from pyagent_patterns.serve.service import exposure
+from pyagent_providers.testing import FunctionLLM
+
+LOOP = "tests.support.restate_loops:plain"
+
+
+def pyagent(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def ingress(monkeypatch):
+    """Answers by the last part of the path, from `answers`, and keeps the paths in `asked`."""
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            server.asked.append(self.path)
+            status, answer = server.answers.get(self.path.rpartition("/")[2], (404, {"message": "not found."}))
+            self.wfile.write(f"HTTP/1.0 {status} X\r\n\r\n{json.dumps(answer)}".encode())
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        described = {"max_cost": None, "settings": fingerprint(load_loop(LOOP), None)}
+        server.answers, server.asked = {"describe": (200, described), "send": (202, {})}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def batch(ingress, tmp_path):
+    (tmp_path / "tasks.txt").write_text("one 9\ntwo 9\nthree 9")
+    options = ["--restate", ingress.url, "--concurrency", 1, "--max-cost", 1, "--json"]
+    return lambda *more: pyagent("batch", LOOP, tmp_path / "tasks.txt", *options, *more)
+
+
+def sent(ingress):
+    return [path.split("/")[2] for path in ingress.asked if path.endswith("/send")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([LOOP], "Two loops"),
+        (["--identity-key", "secret"], "publickeyv1_"),
+        (["--register", "nonsense"], "http://HOST:PORT"),
+        (["--max-cost", "-1"], "max_cost"),
+        ([], "Choose another --port"),
+    ],
+)
+def test_serve_reports_a_mistake_before_it_starts(arguments, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = pyagent("serve", LOOP, *arguments, "--port", taken.getsockname()[1])
+    assert (done.exit_code, words in done.stderr) == (2, True)
+
+
+def test_serving_beyond_loopback_warns_unless_there_is_a_key():
+    assert "--identity-key" in exposure("0.0.0.0", ())
+    assert [exposure("0.0.0.0", ["key"]), exposure("127.0.0.1", ()), exposure("::1", ())] == [None] * 3
+
+
+def test_a_batch_sends_nothing_to_a_server_without_its_loop(ingress, batch):
+    del ingress.answers["describe"]
+    done = batch()
+    assert (done.exit_code, "pyagent serve" in done.stderr, sent(ingress)) == (2, True, [])
+    assert batch("--rpm", 5).exit_code == 2
+
+
+def test_a_batch_stops_when_the_server_goes_and_later_asks_for_the_same_key(ingress, batch):
+    ingress.answers["attach"] = 503, {"message": "gone"}
+    first, second = json.loads(batch().stdout), json.loads(batch().stdout)
+    assert first["error"]["type"] == "RestateUnavailable"
+    assert first["unconfirmed"] == second["unconfirmed"] > 0
+    one, again = sent(ingress)
+    assert one == again
+
+
+def test_a_killed_run_keeps_its_share_and_a_refused_one_gives_it_back(ingress, batch):
+    ingress.answers["attach"] = 413, {"message": "too large"}
+    refused = json.loads(batch().stdout)
+    assert (refused["errors"], refused["unconfirmed"]) == (3, 0)
+    ingress.answers |= {"attach": (409, {"message": "killed"}), "progress": (200, {"stop_reason": None})}
+    killed = json.loads(batch().stdout)
+    assert (killed["errors"], killed["unconfirmed"] > 0) == (3, True)
+    assert sorted(sent(ingress)[3:]) == sorted(f"{key}-2" for key in sent(ingress)[:3])
+
+
+def test_review_at_the_prompt_sends_the_decision_on_the_draft_that_was_shown(ingress, monkeypatch, capsys):
+    card = EvaluatorOptimizer(FunctionLLM(lambda request: "SCORE: 9")).run_sync("Write.").rounds[0].scorecard.to_dict()
+    draft = {"id": "draft_1", "task": "Write.", "output": "Warm feet.", "flaw": None}
+    ingress.answers["progress"] = 200, {"waiting": [{"asked": 0, "draft": draft, "scorecard": card}]}
+    ingress.answers["review"] = 409, {"message": "draft_1 has already been decided."}
+    monkeypatch.setattr(review_prompt, "_line", lambda prompt: "a")
+    review._ServedDesk(ingress.url, None, False).show("plain/a b", asks=True)
+    assert ingress.asked[-1] == "/plain/a%20b/review"
+    shown = capsys.readouterr().err
+    assert "Warm feet." in shown
+    assert "already been decided" in shown
+
+
+def test_review_without_a_store_says_how_to_name_a_run(ingress):
+    done = pyagent("review", "--restate", ingress.url)
+    assert (done.exit_code, "NAME/RUN_ID" in done.stderr) == (2, True)

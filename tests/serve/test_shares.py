@@ -1,0 +1,78 @@
+"""How a batch's cap is shared out among runs on Restate."""
+
+import asyncio
+import random
+
+import pytest
+
+from pyagent_patterns.base import Agent, Result
+from pyagent_patterns.batch.estimates import ceiling
+from pyagent_patterns.batch.gate import BatchGate, BatchStopped
+from pyagent_patterns.runtime.cost import Cost
+from pyagent_patterns.serve.shares import Shares
+from pyagent_providers import Price
+from pyagent_providers.testing import FunctionLLM
+
+JOB = Agent("writer", FunctionLLM(lambda request: "", price=Price(input=0, output=1000), max_tokens=1000))._job("Go.")
+
+
+def costing(usd):
+    return Result(output="", passed=True, cost=Cost((), usd))
+
+
+def shares_of(cap, spent=0.0):
+    gate = BatchGate(max_cost=cap, spent=spent, rpm=None)
+    return gate, Shares(gate, 8)
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_what_is_spent_and_what_is_promised_never_pass_the_cap(seed):
+    assert ceiling(JOB.pattern, JOB.task).usd == 1
+    (gate, shares), dice, promised, at_once = shares_of(5.5), random.Random(seed), [], []
+
+    async def row():
+        async with shares.new(gate.for_row(0), JOB, None, None) as lease:
+            promised.append(lease.share)
+            at_once.append(len(promised))
+            assert gate.spent + sum(promised) <= 5.5 + 1e-9
+            for _ in range(dice.randrange(1, 9)):
+                await asyncio.sleep(0)
+            promised.remove(lease.share)
+            lease.result = costing(lease.share * dice.random())
+
+    outcomes = await asyncio.gather(*(row() for _ in range(40)), return_exceptions=True)
+    assert {type(outcome) for outcome in outcomes} == {type(None), BatchStopped}
+    assert max(at_once) == 5
+    assert 4.5 < gate.spent <= 5.5
+
+
+async def test_a_run_whose_end_is_not_seen_keeps_its_whole_share():
+    gate, shares = shares_of(5)
+    with pytest.raises(TimeoutError):
+        async with shares.new(gate.for_row(0), JOB, 0.5, None):
+            raise TimeoutError
+    assert gate.spent == 0.5
+
+
+async def test_a_new_row_gets_what_a_run_sent_earlier_gives_back():
+    gate, shares = shares_of(1.25, spent=1)
+
+    async def new():
+        async with shares.new(gate.for_row(1), JOB, None, None) as lease:
+            return lease.share
+
+    async with shares.held(gate.for_row(0), 1, 1) as lease:
+        waiting = asyncio.create_task(new())
+        await asyncio.sleep(0)
+        lease.result = costing(0.25)
+    assert await waiting == 1
+
+
+async def test_a_row_that_outgrew_its_share_is_sent_again_only_with_twice_as_much():
+    gate, shares = shares_of(1.5)
+    with pytest.raises(BatchStopped, match="Raise the cap"):
+        async with shares.new(gate.for_row(0), JOB, None, 1):
+            pass
+    gate, shares = shares_of(9)
+    async with shares.new(gate.for_row(0), JOB, None, 1) as lease:
+        assert lease.share == 2

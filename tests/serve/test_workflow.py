@@ -1,0 +1,166 @@
+"""A served loop against a stand-in for Restate's context, which can crash it at every place in its journal."""
+
+import pytest
+import restate
+
+from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_patterns.serve import workflow
+from pyagent_patterns.serve.durable import MOST_INTERRUPTIONS
+from pyagent_patterns.store import Store
+from pyagent_providers import ConfigError, Price, Reply, Usage
+from pyagent_providers.testing import FunctionLLM
+from tests.support.restate import timeless
+from tests.support.restate_double import Interrupted, Invocation
+
+CALL = 0.0006
+TASK = {"task": "Write."}
+
+
+def loop(calls, scores=(4, 9), **settings):
+    """Its answers depend on the request alone, and each uses all of its tokens."""
+
+    def model(name, answer):
+        async def complete(request):
+            calls.append(name)
+            return Reply(answer(request), usage=Usage(0, 300))
+
+        return FunctionLLM(complete, model=name, price=Price(input=0, output=2), max_tokens=300)
+
+    def judge(request):
+        score = next((s for n, s in enumerate(scores) if f"draft {n}." in request.messages[-1].content), 9)
+        return f"SCORE: {score}\nFEEDBACK: More."
+
+    writer = model("writer", lambda request: f"draft {len(request.messages) // 2}.")
+    return EvaluatorOptimizer(writer, model("judge", judge), name="ads", **settings)
+
+
+async def undisturbed(flow, request=TASK):
+    run = Invocation(flow, request)
+    result = await run.attempt()
+    return result, [place for place, (name, _) in enumerate(run.journal) if name.startswith("pyagent")]
+
+
+async def test_a_crash_anywhere_gives_the_local_result_and_owns_up_to_each_repeated_call():
+    calls = []
+    flow, expected = workflow(loop(calls)), (await loop([]).run("Write.", run_id="run")).to_dict()
+    repeats = []
+    for place in (await undisturbed(flow))[1]:
+        calls.clear()
+        run = Invocation(flow, TASK)
+        run.crash_at = place
+        assert await run.attempt() is None
+        result = await run.attempt()
+        assert timeless(result, "unconfirmed") == timeless(expected, "unconfirmed")
+        assert (len(calls) - 4) * CALL <= result["cost"]["unconfirmed"] + 1e-12 <= CALL + 1e-9
+        repeats.append(len(calls) - 4)
+        assert await run.attempt() == result
+    assert sum(repeats) == 4
+
+
+async def test_the_cap_holds_wherever_the_service_dies():
+    calls, request = [], TASK | {"max_cost": 4 * CALL}
+    flow = workflow(loop(calls))
+    result, places = await undisturbed(flow, request)
+    assert result["passed"]
+    endings = set()
+    for place in places:
+        calls.clear()
+        run = Invocation(flow, request)
+        run.crash_at = place
+        await run.attempt()
+        endings.add((await run.attempt())["stop_reason"])
+        assert len(calls) <= 4
+    assert endings == {"passed", "budget"}
+
+
+async def test_a_cancellation_anywhere_keeps_the_cost_of_every_call():
+    calls = []
+    flow = workflow(loop(calls))
+    for place in (await undisturbed(flow))[1][1:]:
+        calls.clear()
+        run = Invocation(flow, TASK)
+        run.cancel_at = place
+        with pytest.raises(restate.TerminalError, match="cancelled"):
+            await run.attempt()
+        assert (await run.handler("progress"))["result"]["cost_estimate"] == pytest.approx(len(calls) * CALL)
+
+
+async def test_a_changed_loop_reuses_nothing_wherever_it_takes_over():
+    calls = []
+    for place in (await undisturbed(workflow(loop([]))))[1][1:]:
+        run = Invocation(workflow(loop([])), TASK)
+        run.crash_at = place
+        await run.attempt()
+        run.workflow = workflow(loop(calls, pass_threshold=3))
+        result = await run.attempt()
+        assert (result["passed"], result["error"]["type"], calls) == (False, "RunChanged", [])
+    assert (result["output"], result["cost_estimate"]) == ("draft 0.", pytest.approx(4 * CALL))
+    assert "draft 1." in result["unjudged"]
+
+
+async def test_a_step_that_always_kills_its_process_ends_the_run():
+    calls = []
+
+    async def deadly(request):
+        calls.append(request)
+        raise Interrupted
+
+    run = Invocation(workflow(EvaluatorOptimizer(FunctionLLM(deadly, price=Price(input=1, output=1)))), TASK)
+    results = [await run.attempt() for _ in range(MOST_INTERRUPTIONS + 1)]
+    assert results[-1]["stop_reason"] == "error"
+    assert len(calls) == MOST_INTERRUPTIONS
+
+
+async def test_review_waits_and_its_decisions_become_labels(tmp_path):
+    calls, store = [], Store(tmp_path / "runs.db")
+    run = Invocation(workflow(loop(calls, (9,), review="always"), store=store), TASK)
+    for decision in ({"decision": "reject", "text": "Warmer."}, {"decision": "approve"}):
+        assert await run.attempt() is None
+        assert store.summary("run").stop_reason == "awaiting_review"
+        [question] = (await run.handler("progress"))["waiting"]
+        await run.decide(draft_id=question["draft"]["id"], **decision)
+        assert (await run.handler("progress"))["waiting"] == []
+        with pytest.raises(restate.TerminalError, match="already been decided"):
+            await run.decide(draft_id=question["draft"]["id"], decision="approve")
+    assert ((await run.attempt())["output"], len(calls)) == ("draft 1.", 4)
+    assert [(label.output, label.passed) for label in store.labels()] == [("draft 0.", False), ("draft 1.", True)]
+
+
+async def test_two_runs_with_one_id_are_both_stored(tmp_path):
+    store = Store(tmp_path / "runs.db")
+    for name in ("one", "two"):
+        await Invocation(workflow(loop([]), name=name, store=store), TASK).attempt()
+    assert [run.cost_estimate for run in store.runs()] == [pytest.approx(4 * CALL)] * 2
+
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else 1
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        TASK | {"base_url": "x"},
+        TASK | {"max_cost": 2},
+        TASK | {"max_cost": "1"},
+        TASK | {"max_cost": float("nan")},
+        TASK | {"fields": [1]},
+        TASK | {"fields": nested(60)},
+        TASK | {"draft": 5},
+        {"task": 5},
+        {"task": " "},
+        "text",
+    ],
+    ids=lambda request: str(request)[-30:],
+)
+async def test_a_bad_request_gets_400_and_costs_nothing(request_):
+    calls = []
+    with pytest.raises(restate.TerminalError) as raised:
+        await Invocation(workflow(loop(calls), max_cost=1), request_).attempt()
+    assert (raised.value.status_code, calls) == (400, [])
+
+
+def test_a_name_that_restate_would_refuse_is_mended_or_reported():
+    assert workflow(loop([]).replace(name="2 ads/day")).name == "loop_2_ads_day"
+    with pytest.raises(ConfigError, match="does not take"):
+        workflow(loop([]), name="restate-ads")

@@ -1,0 +1,60 @@
+"""One contestant in a process of its own. Each line of stdin asks for some runs, and gets a line of measurements."""
+
+import asyncio
+import gc
+import importlib
+import json
+import re
+import resource
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+from benchmarks import workload
+
+
+async def work(contestant, url, settings):
+    module = importlib.import_module(f"benchmarks.contestants.{contestant}")
+    with tempfile.TemporaryDirectory() as folder:
+        async with module.contestant(url, Path(folder), **settings) as run:
+            while line := await asyncio.to_thread(sys.stdin.readline):
+                print(json.dumps(await measure(module, run, **json.loads(line))), flush=True)
+
+
+async def measure(module, run, first, runs, concurrency, rounds, draft_bytes, trace_memory):
+    tickets = iter(range(first, first + runs))
+
+    def check(ticket, output):
+        if output != workload.draft(ticket, rounds, draft_bytes):
+            raise AssertionError(f"{module.__name__} returned {output[:60]!r} for ticket {ticket}.")
+
+    async def lane():
+        for ticket in tickets:
+            check(ticket, await run(workload.task(ticket)))
+
+    gc.collect()
+    if trace_memory:
+        tracemalloc.start()
+    cpu, wall = time.process_time(), time.perf_counter()
+    if getattr(module, "TAKES_ALL_ROWS", False):
+        await run(tickets, concurrency, check)
+    else:
+        await asyncio.gather(*(lane() for _ in range(concurrency)))
+    wall = time.perf_counter() - wall
+    if flush := getattr(module, "flush", None):  # Work that is put off to a thread is still paid for.
+        await asyncio.to_thread(flush)
+    cpu, allocated = time.process_time() - cpu, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"cpu": cpu, "wall": wall, "peak_mb": peak_bytes() / 1e6, "allocated": allocated}
+
+
+def peak_bytes():
+    if sys.platform == "linux":  # There ru_maxrss starts from the size of the parent.
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+if __name__ == "__main__":
+    asyncio.run(work(sys.argv[1], sys.argv[2], json.loads(sys.argv[3])))

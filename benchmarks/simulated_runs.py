@@ -61,7 +61,7 @@ KINDS = (
     Kind(
         "release-notes",
         LARGE,
-        (7.5, 7.5),
+        (6.3, 6.3),
         "Write the release note for change {number}, which makes {subject} faster and renames one of its settings.",
         ("search", "the CSV export", "sign-in", "the billing page", "file upload"),
         (
@@ -132,10 +132,13 @@ def simulate(path, count):
 
 
 def multiply(path, times):
-    """Copy every run, with all its rows, until there are `times` as many. It is far quicker than running them."""
+    """Copy every run, with all its rows, until there are `times` as many. It is far quicker than running them.
+
+    Each set of copies gets its own stretch of the month, so that neighbours in time are different runs.
+    """
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA synchronous = OFF")
-        [(last,)] = db.execute("SELECT max(run) FROM runs")
+        [(last, start, span)] = db.execute("SELECT max(run), min(started), max(started) - min(started) FROM runs")
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid")]
         for table in tables:
             columns = [column[1] for column in db.execute(f"PRAGMA table_info({table})")]
@@ -147,6 +150,9 @@ def multiply(path, times):
             values = ", ".join(changed.get(name, name) if name != "id" or table == "runs" else name for name in columns)
             sql = f"INSERT INTO {table} SELECT {values} FROM {table} WHERE run <= :last"
             db.executemany(sql, ({"copy": copy, "last": last} for copy in range(1, times)))
+        moment = ":start + (started - :start + (run - 1) / :last * :span) / :times"
+        stretches = {"start": start, "span": span, "last": last, "times": times}
+        db.execute(f"UPDATE runs SET started = {moment}, updated = {moment}", stretches)
 
 
 if __name__ == "__main__":

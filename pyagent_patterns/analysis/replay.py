@@ -68,12 +68,17 @@ def replay(rounds: Sequence[Played], ran: Rules, rules: Rules, scale: Scale) -> 
             cards.append(_at(candidate.card, threshold, scale))
             if candidate.text is not None:
                 seen[candidate.text] = cards[-1]
-        standing.append(cards[best_of(cards, threshold)])
+        standing.append(_best(cards, threshold))
         if reason := rules.stop_reason(standing, number):
-            return Outcome(reason == StopReason.PASSED, number, fsum(costs), standing[best_of(standing, threshold)])
-        if rank(standing[-1], threshold) != rank(each.candidates[-1].card, threshold):
+            return Outcome(reason == StopReason.PASSED, number, fsum(costs), _best(standing, threshold))
+        stored = each.candidates[-1].card
+        if standing[-1] is not stored and rank(standing[-1], threshold) != rank(stored, threshold):
             return None  # the next draft would have come from another judgement than the stored one did
     return None
+
+
+def _best(cards: Sequence[Scorecard], threshold: float) -> Scorecard:
+    return cards[0] if len(cards) == 1 else cards[best_of(cards, threshold)]
 
 
 def _at(card: Scorecard, threshold: float, scale: Scale) -> Scorecard:

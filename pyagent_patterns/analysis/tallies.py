@@ -25,16 +25,23 @@ _RUNS = f"""
         total(score * score) FILTER (WHERE final) AS squares,
         total(final AND rounds) AS with_rounds, total(rounds) FILTER (WHERE final) AS rounds,
         total(cost) AS cost, total(cost) FILTER (WHERE final AND passed) AS cost_of_passed,
-        total(unconfirmed) AS unconfirmed, total(NOT complete) AS unpriced, min(started) AS first, max(started) AS last
+        total(unconfirmed) AS unconfirmed, total(NOT complete) AS unpriced, min(started) AS first, max(started) AS last,
+        json_group_array(run) FILTER (WHERE final AND passed) AS passed_runs,
+        json_group_array(run) FILTER (WHERE final AND NOT passed) AS failed_runs
     FROM runs WHERE {COUNTED} AND {{where}} GROUP BY 1, 2, 3, 4
 """
-_MARKS = f"""
-    SELECT {_CELL}, criterion, count(*) AS runs, total(marks.score) AS scores,
-        total(CASE WHEN NOT marks.passed THEN 1 WHEN runs.passed THEN 0 ELSE (
-            SELECT marks.score < threshold AND runs.score < threshold FROM rounds
-            WHERE rounds.run = runs.run AND number = runs.rounds
-        ) END) AS failed
-    FROM runs CROSS JOIN marks USING (run) WHERE final AND {COUNTED} AND {{where}} GROUP BY 5, 1, 2, 3, 4
+# Cell by cell, from its lists of runs: sorting all marks by five columns takes twice as long.
+_MARKS = "SELECT :key AS key, :loop AS loop, :scale_low AS scale_low, :scale_high AS scale_high, criterion"
+_MARKS_OF_PASSED = f"""
+    {_MARKS}, count(*) AS runs, total(score) AS scores, total(NOT passed) AS failed
+    FROM json_each(:passed_runs) CROSS JOIN marks ON run = value GROUP BY criterion
+"""
+_MARKS_OF_FAILED = f"""
+    {_MARKS}, count(*) AS runs, total(marks.score) AS scores,
+        total(NOT marks.passed OR (marks.score < threshold AND runs.score < threshold)) AS failed
+    FROM json_each(:failed_runs) CROSS JOIN runs ON runs.run = value
+        LEFT JOIN rounds ON rounds.run = runs.run AND number = runs.rounds CROSS JOIN marks ON marks.run = runs.run
+    GROUP BY criterion
 """
 _CHECKS = f"""
     SELECT {_CELL}, failed_checks.name AS "check", count(*) AS failed
@@ -47,8 +54,8 @@ def run_cells(db: sqlite3.Connection, selection: Selection, key: str) -> list[Ce
     return _cells(db, _RUNS, selection, key)
 
 
-def mark_cells(db: sqlite3.Connection, selection: Selection, key: str) -> list[Cell]:
-    return _cells(db, _MARKS, selection, key)
+def mark_cells(db: sqlite3.Connection, runs: Iterable[Cell]) -> list[Cell]:
+    return [row for cell in runs for sql in (_MARKS_OF_PASSED, _MARKS_OF_FAILED) for row in db.execute(sql, dict(cell))]
 
 
 def check_cells(db: sqlite3.Connection, selection: Selection, key: str) -> list[Cell]:

@@ -70,7 +70,8 @@ def stats(
 
 
 def stats_of(db: sqlite3.Connection, selection: Selection, by: str) -> Stats:
-    cells = [read(db, selection, GROUPS[by]) for read in (run_cells, mark_cells, check_cells)]
+    of_runs = run_cells(db, selection, GROUPS[by])
+    cells = of_runs, mark_cells(db, of_runs), check_cells(db, selection, GROUPS[by])
     runs, marks, checks = (grouped(each, itemgetter("key")) for each in cells)
     [(count, cost, unconfirmed, unpriced)] = db.execute(
         "SELECT count(*), total(cost), total(unconfirmed), total(NOT complete) FROM runs "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import fsum
@@ -22,7 +22,8 @@ from pyagent_patterns.store.encoding import unpack
 from pyagent_patterns.store.periods import When
 from pyagent_providers.errors import ConfigError
 
-LIMIT = 5000
+LIMIT = 1000
+"""Enough to know a pass rate within 3 points, and quick."""
 _FEW = 30
 _ROUND_LIMITS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50, 100, 500)
 _TOLERATED_LOSS = 0.01
@@ -118,25 +119,26 @@ def tune(
     return Tuning(loops=tuple(tuned), left_out=dict(+left_out))
 
 
-def _by_setup(db: sqlite3.Connection, selection: Selection, left_out: Counter[str]) -> dict[_Setup, list[sqlite3.Row]]:
-    found = defaultdict(list)
-    setups: dict[tuple[str, str], _Setup | None] = {}
+def _by_setup(db: sqlite3.Connection, selection: Selection, left_out: Counter[str]) -> dict[_Setup, list[int]]:
+    """The runs that can be replayed, newest first."""
+    found: dict[_Setup, list[int]] = {}
+    lists: dict[tuple[str, str], list[int] | None] = {}  # the same lists, under keys that are quick to hash
     sql = f"""
-        SELECT run, name, settings, final OR stop_reason = 'awaiting_review' OR reviews AS judged, rounds, complete,
-            unconfirmed
+        SELECT run, name, settings, (final OR stop_reason = 'awaiting_review' OR reviews) AND rounds
         FROM runs WHERE {COUNTED} AND {selection.where} ORDER BY started DESC, run DESC
     """
-    for run in db.execute(sql, selection.parameters):
-        if (key := (run["name"], run["settings"])) not in setups:
-            [(value,)] = db.execute("SELECT value FROM settings WHERE digest = ?", key[1:])
-            setups[key] = _setup(run["name"], unpack(value))
-        if (setup := setups[key]) is None:
+    for run, name, digest, judged in db.execute(sql, selection.parameters):
+        if (key := (name, digest)) not in lists:
+            [(value,)] = db.execute("SELECT value FROM settings WHERE digest = ?", (digest,))
+            setup = _setup(name, unpack(value))
+            lists[key] = found.setdefault(setup, []) if setup else None
+        if (runs := lists[key]) is None:
             left_out["of a pipeline or another pattern that is not one loop"] += 1
-        elif not (run["judged"] and run["rounds"]):
-            left_out["not finished"] += 1
+        elif judged:
+            runs.append(run)
         else:
-            found[setup].append(run)
-    return found
+            left_out["not finished"] += 1
+    return {setup: runs for setup, runs in found.items() if runs}
 
 
 def _setup(loop: str, settings: Mapping[str, Any]) -> _Setup | None:
@@ -184,12 +186,15 @@ def _cheaper(setup: _Setup) -> Iterator[Rules]:
             yield replace(ran, thresholds=lowered)
 
 
-def _tuned(db: sqlite3.Connection, setup: _Setup, runs: Sequence[sqlite3.Row], tried: list[Rules] | None) -> LoopTuning:
+def _tuned(db: sqlite3.Connection, setup: _Setup, numbers: Sequence[int], tried: list[Rules] | None) -> LoopTuning:
     ran = setup.rules
     outcomes: dict[Rules, list[Outcome | None]] = {rules: [] for rules in tried or _cheaper(setup)}
     actual: list[Outcome] = []
-    for run in runs:
-        [(value,)] = db.execute("SELECT value FROM results WHERE run = ?", (run["run"],))
+    sql = "SELECT complete, unconfirmed, value FROM runs JOIN results USING (run) WHERE run = ?"
+    runs: list[tuple[bool, float]] = []
+    for number in numbers:
+        [(complete, unconfirmed, value)] = db.execute(sql, (number,))
+        runs.append((complete, unconfirmed))
         rounds = played(unpack(value))
         # A run that ended for good did so by these very rules, unless a subclass has its own.
         whole = Outcome(False, len(rounds), fsum(each.cost for each in rounds), rounds[-1].candidates[-1].card)
@@ -272,7 +277,8 @@ def _sentence(option: Option, current: Option, runs: int) -> str:
     return text
 
 
-def _notes(setup: _Setup, runs: Sequence[sqlite3.Row], options: Sequence[Option]) -> Iterator[str]:
+def _notes(setup: _Setup, runs: Sequence[tuple[bool, float]], options: Sequence[Option]) -> Iterator[str]:
+    """`runs` says of each whether its cost is complete, and what is unconfirmed."""
     if len(runs) < _FEW:
         yield f"With only {counted(len(runs), 'run')}, other tasks may well come out differently."
     if any("pass_threshold" in each.changes for each in options):
@@ -286,9 +292,9 @@ def _notes(setup: _Setup, runs: Sequence[sqlite3.Row], options: Sequence[Option]
         )
     if setup.rules.review is not None:
         yield "These are the judge's verdicts before a person's review. The rounds after a review are left out."
-    if unpriced := sum(not run["complete"] for run in runs):
+    if unpriced := sum(not complete for complete, _ in runs):
         yield f"The costs are too low: {counted(unpriced, 'run')} had a call with no known price."
-    if lost := sum(run["unconfirmed"] > 0 for run in runs):
+    if lost := sum(unconfirmed > 0 for _, unconfirmed in runs):
         yield f"The costs leave out calls whose answer was lost, in {counted(lost, 'run')}."
 
 

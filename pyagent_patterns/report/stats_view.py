@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
@@ -20,6 +21,7 @@ from pyagent_patterns.report.text import excerpt, safe
 
 _COLOURS = {"improving": "green", "better": "green", "declining": "red", "worse": "red", "too few runs": "yellow"}
 _MAX_CRITERIA_COLUMNS = 6
+_COSTS = ("Rounds", "Cost", "Per run", "Per pass")
 Row = Mapping[str, str]
 
 
@@ -34,10 +36,10 @@ def stats_view(stats: Stats, width: int) -> RenderableType:
     period = _period(stats.since or stats.total.first, stats.until or stats.total.last)
     return Group(
         Text(f"{counted(stats.total.runs, 'run')}, {period}", "bold"),
-        _table(rows, width, spare=("Cost", "Rounds", "Per run", "Runs")),
+        *_tables(rows, width),
         *_criteria(stats, width),
         Text(),
-        *_notes(["In brackets: the 95% interval. Per pass: all that was spent, over the runs that passed."]),
+        *_notes(["In brackets: the 95% interval. Per pass: the whole cost, over the passes."]),
         *notes,
     )
 
@@ -98,7 +100,8 @@ def _criteria(stats: Stats, width: int) -> Iterator[RenderableType]:
             if means := {each.name: each.mean for each in figures.criteria if (each.loop, each.scale) == (loop, scale)}:
                 scores = [wording.score(means[n], scale) if n in means else "" for n in names[:_MAX_CRITERIA_COLUMNS]]
                 table.add_row(*map(Text, [excerpt(group, 28) or "(none)", *scores]))
-        yield Padding(table, (1, 0, 0, 0), expand=False)
+        if table.row_count > 1:
+            yield Padding(table, (1, 0, 0, 0), expand=False)
 
 
 def _difference(found: Difference, by: str, width: int) -> Iterator[RenderableType]:
@@ -108,7 +111,7 @@ def _difference(found: Difference, by: str, width: int) -> Iterator[RenderableTy
     yield Text(safe(found.summary))
     sides = zip(names, (found.baseline, found.subject), strict=True)
     rows = [{"": excerpt(name, 24), **_cells(side), "Cost": ""} for name, side in sides]
-    yield _table(rows, width, spare=("Rounds", "Per run"))
+    yield from _tables(rows, width)
     yield from (Text(safe(warning), "yellow") for warning in found.warnings)
     notes = [f"Settings that differ: {', '.join(found.changed)}."] if found.changed else []
     if any(side.unpriced or side.unconfirmed for side in (found.baseline, found.subject)):
@@ -139,11 +142,30 @@ def _tuned(tuned: LoopTuning, width: int) -> Iterator[RenderableType]:
     yield from _notes(tuned.notes)
 
 
+def _tables(rows: Sequence[Row], width: int) -> Iterator[RenderableType]:
+    """One table if it fits, else one for quality and one for cost."""
+    if _fits(_columns(rows), width):
+        yield _table(rows, width)
+        return
+    name = next(iter(rows[0]))
+    yield _table([{title: text for title, text in row.items() if title not in _COSTS} for row in rows], width)
+    yield _table([{title: row[title] for title in (name, *_COSTS)} for row in rows], width)
+
+
+def _columns(rows: Sequence[Row]) -> dict[str, list[str]]:
+    return {title: [row[title] for row in rows] for title in rows[0] if any(row[title] for row in rows)}
+
+
+def _fits(columns: Mapping[str, Sequence[str]], width: int) -> bool:
+    widths = (max(map(cell_len, "\n".join([title, *texts]).split("\n"))) for title, texts in columns.items())
+    return sum(each + 2 for each in widths) <= width + 2
+
+
 def _table(rows: Sequence[Row], width: int, *, spare: Sequence[str] = (), left: int = 1) -> RenderableType:
     """Without empty columns, and without as many of the `spare` ones as it takes to fit."""
-    cells = {title: [row[title] for row in rows] for title in rows[0] if any(row[title] for row in rows)}
+    cells = _columns(rows)
     for title in spare:
-        if sum(max(map(len, "\n".join([name, *texts]).split("\n"))) + 2 for name, texts in cells.items()) > width + 2:
+        if not _fits(cells, width):
             cells.pop(title, None)
     table = _frame(list(cells), left)
     for texts in zip(*cells.values(), strict=True):

@@ -13,11 +13,20 @@ NONE = "–"
 
 
 def rate(interval: Interval | None) -> str:
-    return NONE if interval is None else f"{percent(interval.value)} ({span(interval)})"
+    return NONE if interval is None else f"{estimate(interval)} ({span(interval)})"
+
+
+def estimate(interval: Interval) -> str:
+    return _share(interval.value, interval)
 
 
 def span(interval: Interval) -> str:
-    return f"{percent(interval.low).rstrip('%')}–{percent(interval.high)}"
+    return f"{_share(interval.low, interval).rstrip('%')}–{_share(interval.high, interval)}"
+
+
+def _share(share: float, interval: Interval) -> str:
+    """With a decimal where whole numbers would hide the interval, as in 78% to 78%."""
+    return f"{share:.1%}" if interval.high - interval.low < 0.02 and 0.001 <= share <= 0.999 else percent(share)
 
 
 def score(mean: float | None, scale: tuple[float, float] | None) -> str:

@@ -34,6 +34,7 @@ def page(**values: Any) -> str:
         "cost": wording.cost,
         "counted": counted,
         "digest": _digest,
+        "estimate": wording.estimate,
         "money": money,
         "percent": percent,
         "rate": wording.rate,

@@ -11,6 +11,7 @@ from typing import Any
 from pyagent_patterns.base.result import Result, Round
 from pyagent_patterns.report.diffs import Piece, is_rewrite, word_diff
 from pyagent_patterns.report.text import money, safe
+from pyagent_patterns.resolution.rules import best_of
 from pyagent_patterns.runtime.cost import Call, Cost
 from pyagent_patterns.runtime.journal import Json
 from pyagent_patterns.runtime.scorecards import Review, Scorecard
@@ -59,8 +60,8 @@ class RunDetail:
         if result.stages and (not result.output or result.output in (stage.output for stage in result.stages)):
             return
         drafts = [] if result.stages else list(self._rounds(result, parents))
-        if result.unjudged and not result.stages:
-            drafts.append({"title": "Paid for and not judged", "pieces": self._pieces(None, result.unjudged)})
+        for text in () if result.stages else result.unjudged:
+            drafts.append({"title": "Paid for and not judged", "pieces": self._pieces(None, text)})
         elif result.stages or (result.output and not result.rounds):
             drafts.append({"title": "Output", "pieces": self._pieces(None, result.output)})
         rounds = () if result.stages else result.rounds
@@ -75,19 +76,18 @@ class RunDetail:
 
     def _rounds(self, result: Result, parents: Mapping[str, str | None]) -> Iterator[Json]:
         by_draft: dict[str | None, Round] = {}
-        previous = None
-        for each in result.rounds:
+        for index, each in enumerate(result.rounds):
             draft_id = each.scorecard.draft_id
-            source = by_draft.get(parents.get(draft_id), previous)  # the reviser may have gone back to a better draft
-            by_draft[draft_id] = previous = each
+            by_draft[draft_id] = each
             if draft_id != result.draft_id and not self._has_room():
                 continue
+            source = by_draft.get(parents.get(draft_id)) or _revised(result.rounds[:index], bool(result.reviews))
             yield {
                 "title": f"Round {each.number}",
                 "cost": _priced(each.cost),
                 "returned": len(result.rounds) > 1 and draft_id == result.draft_id,
                 "source": source and f"round {source.number}",
-                "pieces": self._pieces(source and source.output, each.output),
+                "pieces": self._pieces(source.output if source else None, each.output),
                 "others": [other.score for other in each.runners_up],
                 "reviews": [self._review(review) for review in result.reviews if review.draft_id == draft_id],
                 **self._judgement(each.scorecard),
@@ -102,7 +102,7 @@ class RunDetail:
                 yield {
                     "title": f"Draft {numbers[draft.id]}",
                     "source": draft.parent and f"draft {numbers[draft.parent.id]}",
-                    "pieces": self._pieces(draft.parent and draft.parent.output, draft.output),
+                    "pieces": self._pieces(draft.parent.output if draft.parent else None, draft.output),
                     **(self._judgement(cards[draft.id]) if draft.id in cards else {}),
                 }
 
@@ -143,6 +143,14 @@ class RunDetail:
             return safe(text)
         self.cut = True
         return f"{safe(text[:MAX_CHARACTERS])}\n[… {len(text) - MAX_CHARACTERS:,} more characters are left out]"
+
+
+def _revised(earlier: Sequence[Round], reviewed: bool) -> Round | None:
+    """With history="best" a draft has no parent, but it revised the best so far, unless a person stepped in."""
+    if not earlier:
+        return None
+    cards = [each.scorecard for each in earlier]
+    return earlier[-1 if reviewed else best_of(cards, cards[-1].threshold)]
 
 
 def _priced(cost: Cost) -> str:

@@ -39,6 +39,11 @@ class Tally:
     finished: int = 0
     passed: int = 0
     cost: float = 0.0
+    unpriced: int = 0
+
+    @property
+    def price(self) -> str:
+        return money(self.cost) + "+" * bool(self.unpriced) if self.cost or not self.unpriced else "unknown"
 
     @property
     def pass_rate(self) -> Interval | None:
@@ -56,21 +61,26 @@ class Timeline:
 
 def timeline(db: sqlite3.Connection, selection: Selection, loops: Sequence[str]) -> Timeline:
     """`loops` are all that ran, busiest first. Each has a line, since a pooled rate moves when the mix does."""
-    sql = f"SELECT started, name, final, final AND passed, cost FROM runs WHERE {COUNTED} AND {selection.where}"
-    runs = [(datetime.fromtimestamp(at) - _A_MONDAY, *rest) for at, *rest in db.execute(sql, selection.parameters)]
-    first, last = min(run[0] for run in runs), max(run[0] for run in runs)
+    sql = f"""
+        SELECT started, name, final, final AND passed, cost, NOT complete
+        FROM runs WHERE {COUNTED} AND {selection.where}
+    """
+    runs = db.execute(sql, selection.parameters).fetchall()
+    times = [datetime.fromtimestamp(run["started"]) - _A_MONDAY for run in runs]
+    first, last = min(times), max(times)
     names = list(loops) if len(loops) <= MAX_LINES else [*loops[: MAX_LINES - 1], _others(len(loops))]
     most = min(max(len(runs) // (_RUNS_IN_A_STEP * len(names)), 8), _MOST_STEPS)
     word, step, form = next((each for each in _STEPS if last // each[1] - first // each[1] < most), _STEPS[-1])
     numbers = range(first // step, last // step + 1)
     series = {name: min(place, MAX_LINES - 1) for place, name in enumerate(loops)}
     tallies: defaultdict[tuple[int, int], Tally] = defaultdict(Tally)
-    for started, name, final, passed, cost in runs:
+    for started, (_, name, final, passed, cost, unpriced) in zip(times, runs, strict=True):
         tally = tallies[series[name], started // step]
         tally.runs += 1
         tally.finished += final
         tally.passed += passed
         tally.cost += cost
+        tally.unpriced += unpriced
     starts = [_A_MONDAY + number * step for number in numbers]
     whens = [f"{start:%Y-%m-%d}" + f" {start:%H:%M:%S}".removesuffix(":00") * (not step.days) for start in starts]
     columns = [(name, [tallies[place, number] for number in numbers]) for place, name in enumerate(names)]
@@ -79,7 +89,7 @@ def timeline(db: sqlite3.Connection, selection: Selection, loops: Sequence[str])
         cells = list(zip(whens, column, strict=True))
         rates = [f"{name}, {when}: {wording.rate(t.pass_rate)}, {t.passed:,} of {t.finished:,}" for when, t in cells]
         lines.append(line(name, [each.pass_rate for each in column], rates))
-        amounts.append((name, [t.cost for t in column], [f"{name}, {when}: {money(t.cost)}" for when, t in cells]))
+        amounts.append((name, [t.cost for t in column], [f"{name}, {when}: {t.price}" for when, t in cells]))
     dollars = Axis.around([sum(each) for each in zip(*(costs for _, costs, _ in amounts), strict=True)], _dollars)
     ticks = labelled([start.strftime(form).removeprefix("0" * form.startswith("%d")) for start in starts])
     return Timeline(

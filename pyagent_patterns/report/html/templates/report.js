@@ -17,8 +17,12 @@ const svg = (tag, attributes, ...children) =>
 const tag = (text, tone = "") => html("span", { class: `tag ${tone}` }, text);
 const quiet = (text) => html("span", { class: "quiet" }, text);
 const commas = (number) => number.toLocaleString("en-US");
-// Cut and not rounded, so that 7.996 does not show as the 8 that it missed.
-const figure = (score) => (score === null ? "–" : String(Math.floor(score * 100 + 1e-7) / 100));
+
+function figure(score) {
+  if (score === null) return "–";
+  const short = score.toFixed(2);
+  return String(Number(short.endsWith("0") ? score.toFixed(6) : short));  // 7.996 must not show as the 8 that it missed
+}
 
 async function unpacked(element) {
   const text = atob(element.textContent);
@@ -171,7 +175,7 @@ function runView(run, detail) {
     card("Task", block(detail.task)),
     detail.parts.map((part) => [
       part.title && html("h3", {}, part.title),
-      part.scores?.some(([score]) => score !== null) && card(["Score by round ", quiet("and the bar")], scoreChart(part)),
+      part.scores?.some(([score]) => score !== null) && card(["Score by round ", quiet("the dashed line is the threshold")], scoreChart(part)),
       part.drafts.map(draftView),
     ]),
     detail.hidden > 0 && elsewhere(`Drafts left out: ${commas(detail.hidden)}.`),
@@ -194,15 +198,16 @@ function scoreChart({ scores, scale }) {
       svg("line", { class: "grid", x2: "100%", y1: `${y(tick)}%`, y2: `${y(tick)}%` }),
       svg("text", { class: "y", x: -8, y: `${y(tick)}%` }, figure(tick)),
     ]),
-    svg("svg", { class: "s1", viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+    svg("svg", { class: "s1", "aria-hidden": true, viewBox: "0 0 100 100", preserveAspectRatio: "none" },
       svg("path", { class: "line", d: path.join("") })),
     scores.map(([score, bar, passed], at) => {
       const [across, level, named] = [`${x(at)}%`, `${y(bar)}%`, at % every === 0];
       const up = `${y(score ?? low)}%`;
+      const below = score !== null && score < bar && y(score) < 75;
       return [
         svg("line", { class: "rule", x1: `${x(at - 0.5)}%`, x2: `${x(at + 0.5)}%`, y1: level, y2: level }),
         score !== null && svg("circle", { class: passed ? "passed" : "failed", cx: across, cy: up, r: every > 3 ? 3 : 6 }),
-        named && svg("text", { class: score === null ? "" : "value", x: across, y: up, dy: score !== null && score < bar && y(score) < 75 ? 20 : -11 },
+        named && svg("text", { class: score === null ? "" : "value", x: across, y: up, dy: below ? 20 : -11 },
           score === null ? (scores.length > 4 ? "–" : "no score") : figure(score)),
         named && svg("text", { x: across, y: "100%", dy: 20 }, `${scores.length > 4 ? "" : "Round "}${at + 1}`),
       ];

@@ -1,4 +1,4 @@
-"""Where Anthropic's cache marks go.
+"""Where cache marks go, for Claude and for OpenAI's models from GPT-5.6 on.
 
 A prefix is stored only at a mark, for a quarter more than its price. It is read, for a tenth or less, only by a
 request that has the same blocks and a mark at or after their end. So a mark goes where a request says that it will
@@ -9,19 +9,36 @@ import json
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyagent_providers.messages import Request
 from pyagent_providers.tokens import byte_length
 
 MARK = {"type": "ephemeral"}
-# About 512 tokens, the least that any Claude stores. Where a model's minimum is higher the mark is ignored, for free.
-SHORTEST_PREFIX = 2048
 _REMEMBERED = 16_384
 
 # By the hash of a conversation, how much of its last message was marked.
 _earlier: OrderedDict[int, int] = OrderedDict()
 _lock = threading.Lock()
+
+
+class Dialect(NamedTuple):
+    """How an API spells a marked block, and the bytes below which it would store nothing."""
+
+    block_type: str
+    mark: dict[str, Any]
+    shortest_prefix: int
+
+    def block(self, text: str, *, marked: bool) -> dict[str, Any]:
+        return {"type": self.block_type, "text": text} | (self.mark if marked else {})
+
+
+# About 512 tokens, the least that any Claude stores. Where a model's minimum is higher the mark is ignored, for free.
+CLAUDE = Dialect("text", {"cache_control": MARK}, 2048)
+# OpenAI marks the end of each request by itself. That alone would have a judge store the task with each draft, at the
+# dearer price, and never read it.
+OPENAI_CHAT = Dialect("text", {"prompt_cache_breakpoint": {"mode": "explicit"}}, 4096)
+OPENAI_RESPONSES = OPENAI_CHAT._replace(block_type="input_text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,27 +48,26 @@ class Marks:
     system: bool = False
     cuts: dict[int, int] = field(default_factory=dict)
     marked: frozenset[int] = frozenset()
+    dialect: Dialect = CLAUDE
 
     def system_content(self, text: str) -> str | list[dict[str, Any]]:
-        return [{"type": "text", "text": text, "cache_control": MARK}] if self.system else text
+        return [self.dialect.block(text, marked=True)] if self.system else text
 
     def content(self, index: int, text: str) -> str | list[dict[str, Any]]:
         """The content of a user's message: a plain string unless a mark stands, or stood, in it."""
         if (cut := self.cuts.get(index)) is None:
             return text
-        first: dict[str, Any] = {"type": "text", "text": text[:cut]}
-        if index in self.marked:
-            first["cache_control"] = MARK
-        return [first, {"type": "text", "text": text[cut:]}] if text[cut:] else [first]
+        first = self.dialect.block(text[:cut], marked=index in self.marked)
+        return [first, self.dialect.block(text[cut:], marked=False)] if text[cut:] else [first]
 
 
 NO_MARKS = Marks()
 
 
-def place_marks(model: str, request: Request) -> Marks:
+def place_marks(model: str, request: Request, dialect: Dialect = CLAUDE) -> Marks:
     size = byte_length(request.system)
     size += sum(len(tool.description) + len(json.dumps(dict(tool.parameters))) for tool in request.tools)
-    system = size >= SHORTEST_PREFIX and bool(request.system.strip())
+    system = size >= dialect.shortest_prefix and bool(request.system.strip())
     conversation, cuts = hash((model, request.system)), {}
     for index, message in enumerate(request.messages):
         conversation = hash((conversation, message.role, message.content, message.tool_calls))
@@ -59,13 +75,13 @@ def place_marks(model: str, request: Request) -> Marks:
         if is_last and request.reused > 0 and message.role != "assistant":
             # Anthropic rejects a blank block, and a tool's result is marked whole.
             cut = request.reused if message.role == "user" and text[request.reused :].strip() else len(text)
-            if text[:cut].strip() and size + byte_length(text[:cut]) >= SHORTEST_PREFIX:
+            if text[:cut].strip() and size + byte_length(text[:cut]) >= dialect.shortest_prefix:
                 _remember(conversation, cut)
         if (known := _earlier.get(conversation)) is not None:
             cuts[index] = known
         size += byte_length(text) + sum(len(call.arguments) for call in message.tool_calls)
     # The last mark writes. The one before it reads even where more blocks lie between them than Anthropic looks back.
-    return Marks(system, cuts, frozenset(list(cuts)[-2:]))
+    return Marks(system, cuts, frozenset(list(cuts)[-2:]), dialect)
 
 
 def _remember(conversation: int, cut: int) -> None:

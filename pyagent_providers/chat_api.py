@@ -4,19 +4,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from pyagent_providers.caching import MARK, NO_MARKS, Marks
+from pyagent_providers.caching import CLAUDE, NO_MARKS, Marks
 from pyagent_providers.failures import BrokenReply
-from pyagent_providers.messages import FinishReason, Message, Reply, Request, ToolCall, Usage
+from pyagent_providers.messages import Message, Reply, Request, ToolCall, Usage, finish_reason_of
 from pyagent_providers.prices import is_amount
 from pyagent_providers.tokens import consistent, whole
 from pyagent_providers.wire import joined, record, records, string, tagged, untagged
 
-_FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(
-        ("length", "max_tokens", "model_length", "error", "abort", "insufficient_system_resource"), "length"
-    ),
-    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation"), "refusal"),
-}
 # What DeepSeek, Gemini, OpenRouter and LiteLLM want back with the turn that called a tool.
 _REASONING = ("reasoning_content", "reasoning_details", "thinking_blocks", "reasoning_items", "extra_content")
 _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
@@ -65,7 +59,8 @@ def _turn(model: str, message: Message, index: int, marks: Marks) -> dict[str, A
         return {"role": "user", "content": marks.content(index, message.content)}
     if message.role == "tool":
         result = {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
-        return {**result, "cache_control": MARK} if index in marks.marked else result
+        # OpenAI's own mark on the last message serves a tool's result.
+        return result | CLAUDE.mark if index in marks.marked and marks.dialect is CLAUDE else result
     if not message.tool_calls:
         return {"role": "assistant", "content": message.content}
     native = record(untagged("chat", model, message))
@@ -84,7 +79,7 @@ def read_chat(model: str, body: Mapping[str, Any]) -> Reply:
     if not isinstance(choice.get("message"), dict) and not choice.get("finish_reason") and usage is None:
         raise BrokenReply("it holds no message")
     message = record(choice.get("message"))
-    finish = _FINISH.get(string(choice.get("finish_reason")).lower(), "stop")
+    finish = finish_reason_of(choice.get("finish_reason"))
     content = message.get("content")
     text = without_thinking(string(content) or joined(content, "text"), cut_off=finish == "length")
     if refusal := string(message.get("refusal")) or joined(content, "refusal", "refusal"):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+from pyagent_providers.caching import NO_MARKS, OPENAI_CHAT, OPENAI_RESPONSES, Dialect, Marks, place_marks
 from pyagent_providers.chat_api import chat_body, read_chat
 from pyagent_providers.clients import LoopClients, ssl_context
 from pyagent_providers.errors import ConfigError, ProviderError
@@ -23,12 +24,14 @@ _KEY_NAME = "OPENAI_API_KEY"
 _OPENAIS_OWN = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|o\d|chatgpt)")
 _RESPONSES_ONLY = re.compile(r"(?:gpt-\d|o\d).*-(?:pro|codex|deep-research)\b")
 _RESPONSES_FOR_TOOLS = re.compile(r"gpt-(?:5\.[4-9]|[6-9])")
+_TAKES_MARKS = re.compile(r"(?:ft:)?gpt-(?:5\.[6-9]|[6-9])")
 # The names that the GenAI conventions give to the sellers of genai-prices, where they differ.
 _PROVIDER_NAMES = {"azure": "azure.ai.openai", "google": "gcp.gemini", "mistral": "mistral_ai", "x-ai": "x_ai"}
 _COMPLAINTS = {
     "chat": re.compile(r"v1/responses|Responses API", re.I),
     "limit name": re.compile(r"(?:unsupported|unrecognized|unknown|extra).{0,120}max_(?:completion_)?tokens", re.I),
     "system": re.compile(r"support.{0,20}\bsystem\b|\bsystem (?:role|message|prompt)s? .{0,12}not supported", re.I),
+    "marks": re.compile(r"prompt.cache.breakpoint", re.I),
     "include": re.compile(r"encrypted.content", re.I),
 }
 
@@ -36,8 +39,9 @@ _COMPLAINTS = {
 class OpenAILLM(HostedLLM):
     """A model behind OpenAI's API.
 
-    `api` is "chat" or "responses"; left out, it is chat unless the model or its tools need Responses. Other keywords,
-    such as `temperature` or `reasoning_effort`, go into each request.
+    `api` is "chat" or "responses"; left out, it is chat unless the model or its tools need Responses. `cache` says
+    whether to send our cache marks; left out, they go only to OpenAI's own servers, for the models that take them.
+    Other keywords, such as `temperature` or `reasoning_effort`, go into each request.
     """
 
     provider = "openai"
@@ -53,6 +57,7 @@ class OpenAILLM(HostedLLM):
         max_retries: int | None = None,
         price: Price | None = None,
         api: Literal["chat", "responses"] | None = None,
+        cache: bool | None = None,
         **params: Any,
     ) -> None:
         super().__init__(
@@ -72,6 +77,7 @@ class OpenAILLM(HostedLLM):
         if isinstance(reasoning, Mapping) and reasoning.get("mode") == "pro":
             raise ConfigError("OpenAILLM does not take the pro mode of reasoning: its cost cannot be bounded.")
         self._api = api
+        self._cache = False if "prompt_cache_options" in self._fields else cache
 
     async def _connect(self, clients: LoopClients) -> Connection:
         await load_once(_load_sdk)
@@ -98,11 +104,12 @@ class OpenAILLM(HostedLLM):
 
         limit = request.max_tokens or self.max_tokens
         if self._needs_responses(request, refused):
-            body = responses_body(self.model, request, refused, self._fields)
+            marks = self._marks(request, refused, OPENAI_RESPONSES)
+            body = responses_body(self.model, request, refused, self._fields, marks)
             answer = await post(openai, client, "/responses", body | ({"max_output_tokens": limit} if limit else {}))
             reply = read_response(self.model, answer)
         else:
-            body = self._fields | chat_body(self.model, request, refused)
+            body = self._fields | chat_body(self.model, request, refused, self._marks(request, refused, OPENAI_CHAT))
             if limit:
                 body[self._limit_name(refused)] = limit
             answer = await post(openai, client, "/chat/completions", body)
@@ -111,6 +118,12 @@ class OpenAILLM(HostedLLM):
             return reply
         tier, long_writes = answer.get("service_tier"), long_cache_writes(answer)
         return replace(reply, cost=self._listed_cost(reply.model, reply.usage, tier=tier, long_writes=long_writes))
+
+    def _marks(self, request: Request, refused: frozenset[str], dialect: Dialect) -> Marks:
+        wanted = (
+            self._terms.seller == "openai" and _TAKES_MARKS.match(self.model) if self._cache is None else self._cache
+        )
+        return place_marks(self.model, request, dialect) if wanted and "marks" not in refused else NO_MARKS
 
     def _needs_responses(self, request: Request, refused: frozenset[str]) -> bool:
         if self._api is not None:

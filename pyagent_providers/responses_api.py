@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pyagent_providers.caching import Marks
 from pyagent_providers.chat_api import arguments_text, functions, named_schema, read_usage, stated_cost
 from pyagent_providers.failures import BrokenReply
 from pyagent_providers.messages import FinishReason, Message, Reply, Request, ToolCall
@@ -10,10 +11,12 @@ from pyagent_providers.tokens import whole
 from pyagent_providers.wire import joined, record, records, string, tagged, untagged
 
 
-def responses_body(model: str, request: Request, refused: frozenset[str], fields: Mapping[str, Any]) -> dict[str, Any]:
+def responses_body(
+    model: str, request: Request, refused: frozenset[str], fields: Mapping[str, Any], marks: Marks
+) -> dict[str, Any]:
     """A request with the user's `fields`, which may have their names from the chat API."""
-    items = [{"role": "system", "content": request.system}] if request.system else []
-    items += [item for message in request.messages for item in _items(model, message)]
+    items = [{"role": "system", "content": marks.system_content(request.system)}] if request.system else []
+    items += [item for index, message in enumerate(request.messages) for item in _items(model, message, index, marks)]
     # We send the whole conversation each time, so OpenAI has no reason to keep it.
     body: dict[str, Any] = {"model": model, "input": items, "store": False, **fields}
     text = dict(body.pop("text", {}))
@@ -35,7 +38,9 @@ def responses_body(model: str, request: Request, refused: frozenset[str], fields
     return body
 
 
-def _items(model: str, message: Message) -> list[dict[str, Any]]:
+def _items(model: str, message: Message, index: int, marks: Marks) -> list[dict[str, Any]]:
+    if message.role == "user":
+        return [{"role": "user", "content": marks.content(index, message.content)}]
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.content}]
     if native := records(untagged("responses", model, message)):

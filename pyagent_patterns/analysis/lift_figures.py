@@ -32,12 +32,15 @@ def with_figures(lift: Lift, trials: Sequence[Trial]) -> Lift:
     samples = [_entry(trial, trial.best_sample(), trial.samples) for trial in trials]
     loops = [_entry(trial, trial.loop_after(len(trial.rounds)), trial.rounds) for trial in trials]
     over_one, over_best = (_gain([e.passed for e in loops], [e.passed for e in arm]) for arm in (shots, samples))
-    allowance = _matching_variance(trials, loops, samples, currency)
+    luck, best = _matching_luck(trials, loops, samples, currency), _arm(samples)
+    leads = [float(b.passed - a.passed) for a, b in zip(loops, samples, strict=True)]
+    best = replace(best, pass_rate=_widened(best.pass_rate, [float(e.passed) for e in samples], luck, 0.0))
+    over_best = replace(over_best, difference=_widened(over_best.difference, leads, luck, -1.0))
     lift = replace(
         lift,
         matched_on=currency,
-        arms={"one_shot": _arm(shots), "best_of_n": _arm(samples), "loop": _arm(loops)},
-        gains={"one_shot": over_one, "best_of_n": _widened(over_best, allowance)},
+        arms={"one_shot": _arm(shots), "best_of_n": best, "loop": _arm(loops)},
+        gains={"one_shot": over_one, "best_of_n": over_best},
         rounds=tuple(_round(trials, n) for n in range(1, max(len(trial.rounds) for trial in trials) + 1)),
         judge_rises_alone=lift.referee is not None and _judge_rises_alone(trials),
         referee_cost=fsum(ruling.cost for trial in trials for ruling in trial.rulings.values()),
@@ -72,30 +75,26 @@ def _gain(ours: Sequence[bool], theirs: Sequence[bool]) -> Gain:
     return Gain(difference=paired_difference(won, lost, len(pairs)), won=won, lost=lost)
 
 
-def _matching_variance(
+def _matching_luck(
     trials: Sequence[Trial], loops: Sequence[_Entry], samples: Sequence[_Entry], currency: Currency
-) -> float:
-    """What matching the costs adds to the variance of the gain, by the delta method.
+) -> list[float]:
+    """For each task, the passes that best-of-N owes to what the loop spent on that task beyond its own spending.
 
-    A lucky loop stops early, which also leaves best-of-N less to spend. So luck counts twice, and the plain paired
-    interval would be too narrow.
+    A lucky loop stops early, which also leaves best-of-N less to spend. So luck counts twice, and plain intervals
+    would be too narrow.
     """
     spent = amount(calls_of(each for trial in trials for each in trial.resamples), currency)
     bought = sum(entry.passed - t.ruling(t.rounds[0]).passed for t, entry in zip(trials, samples, strict=True))
-    if not spent or bought <= 0:
-        return 0.0
-    pairs = list(zip(loops, samples, strict=True))
-    plain = [float(a.passed - b.passed) for a, b in pairs]
-    net = [
-        a.passed - b.passed - bought / spent * (amount(a.calls, currency) - amount(b.calls, currency)) for a, b in pairs
-    ]
-    return max(pvariance(net) - pvariance(plain), 0.0) / len(pairs)
+    rate = max(bought, 0) / spent if spent else 0.0
+    return [rate * (amount(a.calls, currency) - amount(b.calls, currency)) for a, b in zip(loops, samples, strict=True)]
 
 
-def _widened(gain: Gain, more_variance: float) -> Gain:
-    old, more = gain.difference, z_value(CONFIDENCE) * sqrt(more_variance)
+def _widened(old: Interval, values: Sequence[float], luck: Sequence[float], floor: float) -> Interval:
+    """The interval of the mean of `values`, with the variance that `luck` adds by the delta method."""
+    added = pvariance([value + each for value, each in zip(values, luck, strict=True)]) - pvariance(values)
+    more = z_value(CONFIDENCE) * sqrt(max(added, 0.0) / len(values))
     low, high = old.value - hypot(old.value - old.low, more), old.value + hypot(old.high - old.value, more)
-    return replace(gain, difference=Interval(old.value, max(low, -1.0), min(high, 1.0)))
+    return Interval(old.value, max(low, floor), min(high, 1.0))
 
 
 def _round(trials: Sequence[Trial], number: int) -> RoundGain:
@@ -159,6 +158,11 @@ def _warnings(lift: Lift, trials: Sequence[Trial]) -> Iterator[str]:
         yield (
             "On most tasks every sample was the same text, so best-of-N had nothing to choose from. "
             "For a fair comparison, give the generator a temperature above 0 and no seed."
+        )
+    if (broken := sum(not trial.one_shot()[0].scorecard.whole for trial in trials)) > len(trials) / 10:
+        yield (
+            f"{broken:,} of the {len(trials):,} first drafts were empty, refused or cut off, and so failed. "
+            "If the generator's max_tokens is the cause, raise it: a gain may only mean shorter drafts."
         )
     if len(lift.rounds) == 1:
         yield "The loop never went past its first round, so these tasks say nothing of revising."

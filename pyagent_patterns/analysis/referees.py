@@ -54,7 +54,8 @@ def as_referee(given: AnyReferee) -> Referee:
             return _from_file(path)
         given = imported(str(given), Path.cwd())
     if isinstance(given, Agent | LLM):
-        return Referee(_bar("referee", [], [as_agent("referee", given, "referee")]))
+        agent = as_agent("referee", given, "referee")
+        return Referee(_bar(agent.llm.model, [], [agent]))
     if isinstance(given, Pattern):
         given = LoopSpec(given)
     if isinstance(given, LoopSpec):
@@ -64,7 +65,8 @@ def as_referee(given: AnyReferee) -> Referee:
         raise ConfigError(
             f"referee must be a check, a list of checks, a judge, a loop or a loop file, not {type(given).__name__}."
         )
-    return Referee(_bar("referee", list(map(as_check, functions)), []))
+    checks = list(map(as_check, functions))
+    return Referee(_bar(checks[0].name if len(checks) == 1 else f"{len(checks)} checks", checks, []))
 
 
 def adds_nothing(referee: Bar, own: Bar) -> bool:

@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyagent_patterns.judging.reply_json import Conflict, as_prose, json_values, key_of
-from pyagent_patterns.judging.reply_text import REPORTS, Reply, UnreadableVerdict, plain, without_thinking
+from pyagent_patterns.judging.reply_text import (
+    HIDDEN,
+    REPORTS,
+    Reply,
+    UnreadableVerdict,
+    overwritten,
+    plain,
+    without_thinking,
+)
 from pyagent_patterns.judging.score_rules import mentions, settle
 from pyagent_patterns.judging.score_values import Scale, json_score, value_at
 from pyagent_patterns.judging.verdict_words import Word, agree, json_word, words
@@ -38,7 +47,7 @@ def read_marks(text: str, names: Sequence[str], scale: Scale) -> tuple[dict[str,
             if not quoted and (found := list(_json_marks(value, lookup, scale))):
                 marks += found
                 said += [Word(flag, span, is_labelled=True) for flag in _json_words(value, lookup)]
-    reply = reply.hiding(hidden)
+    reply = replace(reply, view=overwritten(reply.view, hidden, HIDDEN))
     lines = list(_text_marks(reply, names, scale))
     marks += lines
     # Among lines of marks, a stray "FAIL" is about one criterion.

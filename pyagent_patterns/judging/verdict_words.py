@@ -2,78 +2,78 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from pyagent_patterns.judging.reply_json import Conflict, key_of
-from pyagent_patterns.judging.reply_text import HIDDEN, REPORTS, Reply, Span, UnreadableVerdict, limited
-from pyagent_patterns.judging.score_values import CONDITIONAL
+from pyagent_patterns.judging.reply_json import Conflict
+from pyagent_patterns.judging.reply_text import (
+    HEDGE,
+    HIDDEN,
+    UNREAL,
+    Reply,
+    Span,
+    UnreadableVerdict,
+    candidates,
+    overwritten,
+    sentence_before,
+)
+from pyagent_patterns.judging.score_values import CONDITION, DRAFT
 
 _YES = r"pass(?:ed)?|approved?|accept(?:ed)?|lgtm"
 _NO = (
-    r"fail(?:ed|s)?|reject(?:ed)?|revise|denied|(?:un|dis)approved|unacceptable"
-    r"|(?:needs?|requires?)[ -]?(?:improvements?|revisions?|work|changes)"
-    r"|(?:changes|revisions?) (?:requested|required|needed)|request changes"
-    r"|(?:not|no|(?:do|does|did) not|cannot|conditional(?:ly)?|partial(?:ly)?|provisional(?:ly)?)"
-    rf"[ -](?:yet |a )?(?:{_YES}|acceptable|approval)"
+    r"fail(?:ed|s)?|reject(?:ed)?|revise|denied|(?:un|dis)approved|unacceptable|request changes"
+    r"|(?:needs?|requires?)[ -]?(?:improvements?|revisions?|work|changes)|(?:changes|revisions?) (?:requ\w+|needed)"
+    rf"|(?:not?|(?:do|does|did) not|cannot|(?:condition|parti|provision)al(?:ly)?)[ -](?:yet |a )?(?:{_YES}|acceptable)"
 )
-_NAMES = "verdict|status|result|decision|evaluation|judge?ment|outcome|assessment|conclusion|recommendation|approval"
-_LABEL = (
-    rf"(?:(?:my|the|final|overall|review) ){{0,2}}(?:{_NAMES}|overall|answer|grade|rating|score|pass ?/ ?fail)"
-    r" *+(?:\([^()\n]{1,30}\) *+)?(?:[:=|>\n–—-]|is\b:?)"
+_NAME = (
+    r"(?:(?:my|the|final|overall|review) ){0,2}(?:verdict|status|result|decision|evaluation|judge?ment|outcome"
+    r"|assessment|conclusion|recommendation|approval|overall|grade|pass ?/? ?fail)"
 )
 _DECORATION = rf"[^\w\n{HIDDEN}]{{0,12}}+"
 _WORD = re.compile(
-    rf"(?:^|(?<=[.!;|>,]))(?P<lead>{_DECORATION})(?P<label>{_LABEL}\s{{0,8}}+{_DECORATION})?"
-    rf"(?:(?P<no>{_NO})|(?P<yes>{_YES}))\b",
+    rf"(?<![^\n.!;|>,])(?P<lead>{_DECORATION})"
+    rf"(?P<label>(?:{_NAME}|(?:final )?(?:answer|rating|score)) *+(?:\([^()\n]{{1,30}}\) *+)?"
+    rf"(?:[:=|>\n–—-]|is\b:?)\s{{0,8}}+{_DECORATION})?"
+    rf"(?P<word>{_NO}|(?P<yes>{_YES}))\b",
     re.I | re.M,
 )
-_ECHO = re.compile(rf" *+(?:[/|,]|or\b) *+(?:or )?(?:{_YES}|{_NO})\b *+(?:$|[/|,>\]).:]|or\b)| *+[:=] *+\d", re.I)
-_ECHOED = re.compile(r"(?:PASS|APPROVED) ?[|,] ?\Z")
 _ANSWER = re.compile(
-    r" *+[:=?|–—-]++ *+(?:(?P<yes>yes|true)\b|(?P<no>(?:no|false|n/a|none|never)\b"
-    r"(?! +(?!(?:way|because|since|it|the|this)\b)\w)|not yet|❌|$))",
+    r"[:=?|–—-][ :]{0,8}+(?:(?P<yes>yes|true)\b"
+    r"|(?:no(?: way)?|false|never|not yet|(?P<blank>n/a|none))\b(?! *+(?!because)\w)|❌)",
     re.I,
 )
-_ALONE = re.compile(r"[^\w?<]*+(?:</[\w ]++>.*)?$")
-_SET_OFF = re.compile(r" *+(?:[.!:,;(|\])–—]|- |feedback\b|score\b)", re.I)
-_AT_ONCE = re.compile(
-    rf"{CONDITIONAL.pattern}"
-    r"|\W*+(?:but|however|except|partially|partly|\w++ only(?=\))|not(?: really| yet| quite| at all|\W*+$))\b",
-    re.I,
+# "PASS or FAIL" repeats the instructions.
+_CHOICES = re.compile(
+    rf"\b(?:{_YES}|fail)(?: *+(?:[/|,]|or\b) *+(?:or )?(?:{_YES}|{_NO})\b(?! (?!or)\w))++(?! *+:)", re.I
 )
+_ENDS_LINE = re.compile(r"[^\w?<]*+(?:</[\w ]++>.*)?$")
+_SET_OFF = re.compile(rf"{_ENDS_LINE.pattern}| *+(?:[.!,;(|\])–—]|: *+(?!\d+$)|- |feedback\b|score\b)", re.I)
+_TAKEN_BACK = re.compile(rf"{CONDITION}|\W*+(?:but|however|except|part\w*ly|not(?: really| yet| quite|\W*+$))\b", re.I)
 _STRINGS_ATTACHED = re.compile(
     r"\b(?:provided (?:that|you|the)|pending|subject to|on (?:the )?condition|(?:as|so) long as|contingent|assuming"
-    r"|only (?:if|after|once|when)|(?:if|once|after|when|until|unless) you"
-    r"|must (?:first )?(?:be )?(?:fix|correct|address|chang|remov|add)\w*+"
-    r"|(?:if|once|after) [^.\n]{1,60} (?:is|are) (?:fixed|corrected|addressed|added|removed|resolved)"
-    r"|(?:but|however),? (?:first|please|fix|you)|before (?:merging|publishing|shipping|release|it can)"
-    r"|actually,? no|wait(?=,)|just kidding|on second thoughts?|I would (?:never|not) (?:publish|ship|use))\b",
+    r"|only (?:if|after|once|when)|(?:if|once|after|when|until|unless) (?:you|[^.\n]{1,60} (?:fixed|corrected|added))"
+    r"|must (?:first )?(?:be )?(?:fix|correct|address|chang|remov|add)\w*+|(?:but|however),? (?:first|please|fix|you)"
+    r"|before (?:merging|publishing|shipping|release|it can)|actually,? no|wait(?=,)|kidding|second thoughts?)\b",
     re.I,
 )
-_LEADS_UP = re.compile(r"(?:\b(?:if|once|unless)\b[^.\n]*(?::|then|be)|\b(?:from|not|be|than|never)) *+\n\Z", re.I)
-_SAID_YES = re.compile(
-    r"(?:^|(?<=[.!]) ) *+(?:(?:this|it|th(?:e|is) (?:draft|translation|response|answer|code|text|submission))"
-    r" is ++approved|I approve(?: (?:this|it|th(?:e|is) draft))?) *+[.!]? *+\Z",
-    re.I | re.M,
-)
-_SAID_NO = re.compile(
-    r"\b(?:FAIL(?:ED)?|REJECT(?:ED)?|REVISE|NEEDS (?:IMPROVEMENT|REVISION)"
-    r"|(?i:not (?:yet |be )?approved|(?:is|remains) (?:unapproved|rejected)|(?:cannot|can't|not|don't|won't) approve"
-    r"|I reject|(?:this|it|draft) (?:does not|doesn't) pass))\b"
-)
-_LABELLED_NO = re.compile(
-    r"^[^\w\n]{0,12}+(?:final )?(?:verdict|decision|status) *+: *+(?:no *+\.?$|not\b|❌)", re.I | re.M
+_SAID = re.compile(
+    rf"(?:^|(?<=[.!] )) *+(?P<yes>(?i:{DRAFT} is ++approved|I approve(?: {DRAFT})?))[ .!]*+\Z"
+    r"|\b(?:FAIL(?:ED)?|REJECT(?:ED)?|REVISE|NEEDS (?:IMPROVEMENT|REVISION)|(?i:(?:is|remains) (?:unapproved|rejected)"
+    r"|(?:cannot|can't|not|don't|won't) (?:yet |be )?approved?|I reject"
+    r"|(?:this|it|draft) (?:does not|doesn't) pass))\b",
+    re.M,
 )
 _CROSSED_OUT = re.compile("[✗✘❌🚫!~]")
-_BULLET = re.compile(r"[-•+|]|\[ \]")
-_REPORTING = re.compile(rf"\b(?:{REPORTS}|if|would|previous|earlier)\b", re.I)
-
-_YES_KEY = re.compile(rf"(?:is|overall)?(?:{_YES}|passes|passing|acceptable|valid|successcriteriamet|meetscriteria)")
-_NO_KEY = re.compile(
-    r"(?:is)?(?:fail(?:ed)?|reject(?:ed)?|revise|(?:needs|requires)(?:improvement|revision|work|changes))"
+_REFUSAL = re.compile(r"\b(?:verdict|decision|status) *+: *+(?:not|do not|don't|never)\b", re.I)
+_FIELD = re.compile(_NAME)
+_PASSES = re.compile(
+    rf"(?:is |overall )?(?:{_YES}|passes|passing|acceptable|valid|meets criteria|success criteria met)"
 )
-_NAME_KEY = re.compile(rf"(?:final|overall)?(?:{_NAMES}|grade|passfail)")
+_FAILS = re.compile(rf"(?:is )?(?:{_NO})")
+_GATE = re.compile(
+    r"(?:(?:is|does|it|this|the|draft) )*+(?:meets?|pass(?:es|ed)?|ready|acceptable|approved?|publishable|good enough"
+    r"|safe|correct)\b|(?:\w++ ){1,3}(?<!not )(?:met|passed|ready)$"
+)
 
 
 @dataclass(frozen=True)
@@ -89,21 +89,16 @@ class Word:
 
 def words(reply: Reply, cut: list[Span]) -> list[Word]:
     """The verdict words in a reply's text. `cut` holds the scores, after which a word stands as on a new line."""
-    characters = list(reply.view)
-    for start, end in cut:
-        characters[start:end] = "\n" * (end - start)
-    view = "".join(characters)
-    found = limited(_standalone(reply, view))
-    found += [Word(False, label.span(), True, True) for label in _LABELLED_NO.finditer(view)]
+    view = _CHOICES.sub(lambda echo: HIDDEN * len(echo[0]), overwritten(reply.view, cut, "\n"))
+    found = list(_answers(reply, view))
+    found += filter(None, (_standalone(reply, word) for word in candidates(_WORD, view)))
+    found += [Word(False, label.span(), True, True) for label in _REFUSAL.finditer(view)]
     if not any(word.is_labelled for word in found):
         taken = {word.span[1] for word in found}
-        for passes, pattern in ((False, _SAID_NO), (True, _SAID_YES)):
-            found += [
-                Word(passes, said.span(), is_critique=True)
-                for said in pattern.finditer(view)
-                if said.end() not in taken and not _is_aside(reply, view, said)
-            ]
-    return sorted(found, key=lambda word: word.span)
+        for said in _SAID.finditer(view):
+            if said.end() not in taken and said.start() not in reply.feedback and not reply.is_reported(said.start()):
+                found.append(Word(bool(said["yes"]), said.span(), is_critique=True))
+    return found
 
 
 def agree(found: list[Word]) -> bool | None:
@@ -119,123 +114,78 @@ def agree(found: list[Word]) -> bool | None:
 
 def json_word(key: str, value: Any) -> bool | None:
     """What one member of a JSON verdict says, if it is a verdict word or flag."""
-    key = key_of(key)
-    inverts = bool(_NO_KEY.fullmatch(key))
-    is_flag = inverts or bool(_YES_KEY.fullmatch(key))
-    if not is_flag and not _NAME_KEY.fullmatch(key):
-        return None
-    if isinstance(value, Conflict):
-        raise UnreadableVerdict(f'The reply gives "{key}" twice, with different values.')
+    name = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", key).casefold()
     answer = {"true": True, "yes": True, "false": False, "no": False, "0": False}.get(str(value).casefold())
     if answer is not None:
-        return (False if answer else None) if inverts else answer
-    if inverts:
-        return None
-    said = agree(words(Reply.of(f"Verdict: {value}"), [])) if isinstance(value, str) else None
-    if said is None and is_flag and not isinstance(value, list):
+        return _flag(name, answer)
+    if isinstance(value, Conflict) and (_flag(name, False), _flag(name, True)) != (None, None):
+        raise UnreadableVerdict(f'The reply gives "{key}" twice, with different values.')
+    is_flag = _PASSES.fullmatch(name) and not isinstance(value, list)
+    is_word = isinstance(value, str) and (is_flag or _FIELD.fullmatch(name))
+    said = agree(words(Reply.of(f"Verdict: {value}"), [])) if is_word else None
+    if said is None and is_flag:
         raise UnreadableVerdict(f'"{key}" is neither true nor false.')
     return said
 
 
-def _is_aside(reply: Reply, view: str, said: re.Match[str]) -> bool:
-    around = view[max(0, said.start() - 8) : said.end() + 8]
-    return bool(
-        reply.in_feedback(said.start()) or reply.is_reported(said.start()) or re.search(r"PASS ?([/|,]|or)", around)
-    )
+def _flag(name: str, answer: bool) -> bool | None:
+    """What a yes or no to this question says. "Meets the bar" may be one test of several, so only its no decides."""
+    if _FAILS.fullmatch(name):
+        return False if answer else None
+    if _PASSES.fullmatch(name) or _FIELD.fullmatch(name):
+        return answer
+    return False if not answer and _GATE.match(name) else None
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a candidate word stands."""
-
-    found: re.Match[str]
-    rest: str
-    """What follows it on its line."""
-    opens_line: bool
-    is_first: bool
-    is_last: bool
-    in_feedback: bool
-
-    @property
-    def word(self) -> str:
-        return self.found["yes"] or self.found["no"]
-
-    @property
-    def is_labelled(self) -> bool:
-        return bool(self.found["label"])
-
-    @property
-    def ends_line(self) -> bool:
-        return bool(_ALONE.match(self.rest))
-
-    @property
-    def is_set_off(self) -> bool:
-        return self.ends_line or bool(_SET_OFF.match(self.rest))
+def _answers(reply: Reply, view: str) -> Iterator[Word]:
+    """`Approved: yes` and `Meets the bar? No`."""
+    for answer in candidates(_ANSWER, view):
+        question = re.split(r"[,;]", sentence_before(view, answer.start()))[-1]
+        name = " ".join(re.findall(r"[^\W\d]+", question.casefold()))
+        said = _flag(name, bool(answer["yes"]))
+        span = (answer.start() - len(question), answer.end())
+        if said is False and (_PASSES.fullmatch(name) or not answer["blank"]):
+            yield Word(False, span, is_labelled=True, is_critique=True)
+        elif said and re.fullmatch(_YES, name) and not reply.is_reported(answer.start()):
+            yield _approval(view, span, is_labelled=True)
 
 
-def _standalone(reply: Reply, view: str) -> Iterator[Word]:
-    first, last = len(view) - len(view.lstrip()), len(view.rstrip())
-    for found in _WORD.finditer(view):
-        start, end = found.span()
-        rest = view[end : end + 300].partition("\n")[0].rstrip()
-        opens_line = start == 0 or view[start - 1] == "\n"
-        place = _Place(found, rest, opens_line, start <= first, end + len(rest) >= last, reply.in_feedback(end - 1))
-        if _ECHO.match(rest) or _ECHOED.search(view, max(0, start - 12), end - len(place.word)):
-            continue
-        after_comma = not opens_line and view[start - 1] == ","
-        if after_comma and not (place.is_labelled and found["no"]):
-            continue
-        is_candidate = opens_line or place.is_labelled or place.word.isupper()
-        if is_candidate and (word := _rejection(place) if found["no"] else _approval(place, reply)):
-            yield word
-
-
-def _rejection(place: _Place) -> Word | None:
-    answer = _ANSWER.match(place.rest)
-    if place.is_labelled:
-        stands = True
-    elif answer and (answer["yes"] or answer["no"]):  # Needs revision: no
-        stands = bool(answer["yes"])
-    elif place.in_feedback:
-        is_headline = place.opens_line and place.word.isupper() and not place.found["lead"].strip()
-        stands = (place.ends_line and (place.opens_line or place.is_last)) or (is_headline and place.is_set_off)
+def _standalone(reply: Reply, found: re.Match[str]) -> Word | None:
+    """A word after a label such as `Verdict:`, or at the start of a sentence."""
+    view, (start, end), word = found.string, found.span(), found["word"]
+    rest = view[end : end + 300].partition("\n")[0].rstrip()
+    is_labelled, opens_line = bool(found["label"]), start == 0 or view[start - 1] == "\n"
+    ends_line, is_set_off = bool(_ENDS_LINE.match(rest)), bool(_SET_OFF.match(rest))
+    is_last = not view[end + len(rest) : end + len(rest) + 200].strip()
+    in_feedback = end - 1 in reply.feedback
+    if _ANSWER.match(rest.lstrip()) or not (is_labelled or opens_line or word.isupper()):
+        return None
+    if not found["yes"]:
+        is_headline = opens_line and word.isupper() and not found["lead"].strip() and is_set_off
+        is_alone = ends_line and (opens_line or is_last)
+        stands = (is_headline or is_alone) if in_feedback else (word.isupper() or is_set_off)
+        return Word(False, (start, end), is_labelled, is_critique=not is_set_off) if is_labelled or stands else None
+    if reply.is_reported(end - 1) or _CROSSED_OUT.search(found["lead"]) or view.endswith(",", 0, start):
+        return None
+    is_first, opens_paragraph = start < 200 and not view[:start].strip(), view.endswith("\n\n", 0, start)
+    earlier = "" if is_labelled or opens_paragraph else sentence_before(view, max(0, start - 2))
+    if UNREAL.search(earlier) or HEDGE.search(sentence_before(view, start)):
+        return None
+    # A bare word may be one item's result, an HTTP header or Python, so it needs a place of its own.
+    is_item = (re.search(r"[-•+|]|\[ \]", found["lead"]) or reply.text.startswith("* ", start)) and not opens_paragraph
+    if in_feedback:
+        has_place = opens_line and ends_line and is_last
+    elif is_first:
+        has_place = ends_line or word.isupper() or (word != "Accept" and not rest.startswith(","))
     else:
-        stands = place.word.isupper() or place.is_set_off
-    return Word(False, place.found.span(), place.is_labelled, is_critique=not place.is_set_off) if stands else None
-
-
-def _approval(place: _Place, reply: Reply) -> Word | None:
-    view, (start, end) = place.found.string, place.found.span()
-    answer = _ANSWER.match(place.rest)
-    if answer and answer["no"]:  # Approved: no
-        return Word(False, (start, end + answer.end()), place.is_labelled)
-    if (
-        reply.is_reported(end - 1)
-        or (not place.opens_line and _REPORTING.search(reply.before(start)))
-        or _LEADS_UP.search(view, max(0, start - 120), start)
-        or _CROSSED_OUT.search(place.found["lead"])
-    ):
+        has_place = (is_last or opens_paragraph) and (ends_line or (opens_line and word.isupper()))
+    if not is_labelled and (is_item or not has_place or (word.islower() and not is_first)):
         return None
-    is_labelled = place.is_labelled
-    if answer and answer["yes"]:
-        end, is_labelled, place = end + answer.end(), True, replace(place, rest=place.rest[answer.end() :])
-    elif not is_labelled and ((answer and not place.is_first) or not _needs_no_label(place, reply)):
-        return None
-    if _AT_ONCE.match(place.rest) or (place.is_set_off and _STRINGS_ATTACHED.search(view, end, end + 1000)):
-        return Word(False, (start, end), is_labelled, is_critique=True)
-    runs_on = place.rest.startswith(",") and not (is_labelled or place.word.isupper() or place.ends_line)
-    return Word(True, (start, end), is_labelled) if place.is_set_off and not runs_on else None
+    return _approval(view, (start, end), is_labelled) if is_set_off or _TAKEN_BACK.match(rest) else None
 
 
-def _needs_no_label(place: _Place, reply: Reply) -> bool:
-    """Whether a bare word is about the whole draft, and is not one item's result, a header's name or Python."""
-    start, word = place.found.start(), place.word
-    opens_paragraph = place.found.string.endswith("\n\n", 0, start)
-    is_item = _BULLET.search(place.found["lead"]) or reply.text.startswith("* ", start)
-    if (is_item and not opens_paragraph) or (word.islower() and not place.is_first):
-        return False
-    if place.in_feedback:
-        return place.opens_line and place.ends_line and place.is_last
-    if not (place.is_first or place.is_last or opens_paragraph):
-        return False
-    return place.ends_line or (place.opens_line and (word.isupper() or (place.is_first and word != "Accept")))
+def _approval(view: str, span: Span, is_labelled: bool) -> Word:
+    """An approval with a condition is a rejection."""
+    after = view[span[1] : span[1] + 1000]
+    is_conditional = bool(_TAKEN_BACK.match(after.partition("\n")[0]) or _STRINGS_ATTACHED.search(after))
+    return Word(not is_conditional, span, is_labelled, is_critique=is_conditional)

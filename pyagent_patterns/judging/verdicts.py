@@ -2,11 +2,21 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyagent_patterns.judging.reply_json import as_prose, json_values, key_of
-from pyagent_patterns.judging.reply_text import Reply, Span, UnreadableVerdict, plain, without_thinking
+from pyagent_patterns.judging.reply_text import (
+    FEEDBACK,
+    HIDDEN,
+    MAX_REPLY_CHARS,
+    Reply,
+    Span,
+    UnreadableVerdict,
+    overwritten,
+    plain,
+    without_thinking,
+)
 from pyagent_patterns.judging.score_rules import Mention, Rank, lists_parts, mentions, settle
 from pyagent_patterns.judging.score_values import Scale, json_score
 from pyagent_patterns.judging.verdict_words import Word, agree, json_word, words
@@ -25,10 +35,21 @@ class Verdict:
     feedback: str
 
 
+# Most replies are in the form that we ask for. With plain sentences as feedback and no cue, no rule has more to find.
+_AS_ASKED = re.compile(
+    r"SCORE: (\d\d?(?:\.\d)?)\n++FEEDBACK: ([A-Za-z](?:[A-Za-z0-9 .,;!()'\"]++|-(?=[a-z0-9]))*+)\n*+"
+)
+_CUE = re.compile(
+    r"\b(?:pass|fail|(?:un|dis)?(?:appro|accept)|lgtm|reject|revis|denied|requ|needs?.?(?:impr|rev|work|chan)"
+    rf"|(?:{FEEDBACK}) *$|yes|true|no\W*+$|false|never|scor|rat(?:e|ing)|grad|g[ai]v(?:e|ing)|award|assign"
+    r"|useful|helpful|correct|quality|receives|gets|earns|deserves|merits|overall|out of|actually|wait|lower"
+    r"|reflection|second thought|make that|total|verdict|evaluation|assessment)"
+)
+
 _SCORE_KEY = re.compile(r"(?:overall|final|total|quality)?(?:score|rating|grade)|overall")
 TOP_KEYS = ("maxscore", "max", "maximum", "outof", "scale")
 _WRAPPER_KEY = re.compile(r"evaluation|verdict|result|review|assessment|response|output|judge?ment|overall|data")
-_FEEDBACK_KEY = re.compile(r"feedback|critique|comments?|reason(?:ing)?|explanation|rationale|justification")
+_FEEDBACK_KEY = re.compile(FEEDBACK)
 _JUDGES_KEY = re.compile(
     f"score|verdict|pass|issues|problems|suggestions|improvements|analysis|{_FEEDBACK_KEY.pattern}|{_WRAPPER_KEY.pattern}"
 )
@@ -37,7 +58,9 @@ _ENDS_LINE = re.compile(r"[ \t.`]*+(?:\n|$|</)")
 _FENCE_BEFORE = re.compile(r"(?:```\w*+\s*+)?\Z")
 _FENCE_AFTER = re.compile(r"(?:\s*+```)?")
 _UNREAD_SCORE = re.compile(
-    r"\b(?:scores?|ratings?|grade)\b[^\n\d.]{0,30}\d|^ *+score *+: *+\n|\d ?(?:/|out of) ?\d++(?! *+\w)", re.I | re.M
+    r"\b(?:scores?|rate|ratings?|grade)\b[^\n\d.]{0,30}\d|\[\[\d|\d ?(?:/|out of) ?\d++(?! *+\w)"
+    r"|^ *+(?:score|grade) *+:(?! *+pass)",
+    re.I | re.M,
 )
 
 
@@ -46,6 +69,9 @@ def read_verdict(text: str, scale: Scale = (0, 10)) -> Verdict:
     low, high = scale
     if not (math.isfinite(low) and math.isfinite(high) and low < high):
         raise ConfigError(f"scale must run from a lower to a higher number, such as (0, 10), not {scale!r}.")
+    asked = _AS_ASKED.fullmatch(text) if len(text) <= MAX_REPLY_CHARS else None
+    if asked and low <= float(asked[1]) <= high and not _CUE.search(asked[2].lower()):
+        return Verdict(float(asked[1]), None, asked[2].rstrip())
     reply = Reply.of(without_thinking(text))
     if not reply.text:
         raise UnreadableVerdict("The reply is empty.")
@@ -136,12 +162,12 @@ def _read_json(reply: Reply, scale: Scale) -> tuple[Reply, list[Mention], list[W
             cut.append((fence.start() if fence else start, closing.end() if closing else end))
     if len(cut) > 1 and len({mention.score for mention in found}) > 1:
         raise UnreadableVerdict("The reply holds several JSON verdicts with different scores.")
-    return reply.hiding(hidden), found, said, notes, cut
+    return replace(reply, view=overwritten(reply.view, hidden, HIDDEN)), found, said, notes, cut
 
 
 def _stands_alone(reply: Reply, start: int, end: int) -> bool:
     """Whether JSON is the judge's answer, as opposed to a piece of the draft that it is talking about."""
-    if reply.in_feedback(start) or reply.is_reported(start):
+    if start in reply.feedback or reply.is_reported(start):
         return False
     lead = reply.text[max(0, start - 80) : start].rpartition("\n")[2].removesuffix("json").strip(" \t`")
     introduced = not lead or (lead[-1] in ":.!>" and not lead.startswith(">"))

@@ -57,22 +57,24 @@ class RunDetail:
         """One for each loop or agent, in the order in which they ran."""
         for number, stage in enumerate(result.stages, 1):
             yield from self._parts(stage, f"{title} / {stage.name}" if title else f"{number}. {stage.name}", parents)
-        if result.stages and (not result.output or result.output in (stage.output for stage in result.stages)):
+        if result.stages:
+            if result.output and result.output not in (stage.output for stage in result.stages):
+                yield {"title": self._text(title), "drafts": [self._unscored("Output", result.output)]}
             return
-        drafts = [] if result.stages else list(self._rounds(result, parents))
-        for text in () if result.stages else result.unjudged:
-            drafts.append({"title": "Paid for and not judged", "pieces": self._pieces(None, text)})
-        elif result.stages or (result.output and not result.rounds):
-            drafts.append({"title": "Output", "pieces": self._pieces(None, result.output)})
-        rounds = () if result.stages else result.rounds
+        drafts = list(self._rounds(result, parents))
+        drafts += [self._unscored("Paid for and not judged", text) for text in result.unjudged if self._has_room()]
+        if result.output and not (result.rounds or result.unjudged):
+            drafts.append(self._unscored("Output", result.output))
+        scale = self.run["scale_low"], self.run["scale_high"]
         yield {
             "title": self._text(title),
-            "scale": None
-            if title or self.run["scale_low"] is None
-            else [self.run["scale_low"], self.run["scale_high"]],
-            "scores": [[each.score, each.scorecard.threshold, each.passed] for each in rounds],
+            "scale": None if title or None in scale else scale,  # a stage's need not be the run's
+            "scores": [[each.score, each.scorecard.threshold, each.passed] for each in result.rounds],
             "drafts": drafts,
         }
+
+    def _unscored(self, title: str, text: str) -> Json:
+        return {"title": title, "pieces": self._pieces(None, text)}
 
     def _rounds(self, result: Result, parents: Mapping[str, str | None]) -> Iterator[Json]:
         by_draft: dict[str | None, Round] = {}

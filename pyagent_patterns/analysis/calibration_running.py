@@ -142,7 +142,8 @@ def _counted(found: Calibration, study: Study, examples: Sequence[Example], judg
         unfinished=len(examples) - len(ended) - errors,
         spending=study.spending,
     )
-    return replace(found, warnings=(*found.warnings, *_left_out(found, stopped, list(study.errors.values()))))
+    left_out = _left_out(found, stopped, list(study.errors.values()))
+    return replace(found, warnings=(*found.warnings, *study.notices, *left_out))
 
 
 def _left_out(found: Calibration, stopped: Sequence[Example], errors: Sequence[str]) -> Iterator[str]:

@@ -85,7 +85,7 @@ async def lift(
         errors=len(failures),
         unfinished=len(todo) - len(trials) - len(failures),
         spending=study.spending,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *study.notices),
     )
     return with_figures(counts, trials) if trials else counts
 

@@ -60,7 +60,10 @@ class Study:
     def __init__(self, purpose: str, name: str, store: Store, options: BatchOptions) -> None:
         name = options.name or name
         self._store = store
-        self._options = replace(options, name=name, labels={"purpose": purpose}, out=self._collect)
+        self._options = replace(
+            options, name=name, labels={"purpose": purpose}, out=self._collect, on_notice=self._notice
+        )
+        self.notices: list[str] = []
         self.results: dict[str, Result] = {}
         self.errors: dict[str, str] = {}
         self.spending = Spending(batch=name)
@@ -98,6 +101,10 @@ class Study:
             error=error,
         )
 
+    def _notice(self, text: str) -> None:
+        if text not in self.notices:  # each stage would say it again
+            self.notices.append(text)
+
     def _elsewhere(self, run_id: str) -> bool:
         sql = "SELECT 1 FROM runs WHERE id = ? AND final AND batch != ?"
         return bool(self._store._query(sql, (run_id, self.spending.batch)))
@@ -133,7 +140,8 @@ class _Spec(LoopSpec):
 
     def for_row(self, row: Mapping[str, Any], variant: str | None = None) -> tuple[Pattern, str]:
         job = self._units[row["id"]].job
-        return job.pattern, job.task
+        # The batch only estimates with this task. Without the id, it would take a task's next sample for a rerun.
+        return job.pattern, f"{row['id']} {job.task}"
 
 
 class _Work(RowWork):

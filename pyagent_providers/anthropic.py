@@ -15,17 +15,13 @@ from pyagent_providers.errors import AuthError, ConfigError
 from pyagent_providers.failures import BrokenReply
 from pyagent_providers.hosted import DEFAULT_TIMEOUT, NO_KEY, Connection, HostedLLM, clean_key, host_of, post
 from pyagent_providers.loading import load_once
-from pyagent_providers.messages import FinishReason, Message, Reply, Request, ToolCall, Usage
+from pyagent_providers.messages import Message, Reply, Request, ToolCall, Usage, finish_reason_of
 from pyagent_providers.params import check_json
 from pyagent_providers.prices import Price, price_table, seller_at
 from pyagent_providers.tokens import consistent, whole
 from pyagent_providers.wire import joined, record, records, string, tagged, untagged
 
 _KEY_NAME = "ANTHROPIC_API_KEY"
-_FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(("max_tokens", "pause_turn", "model_context_window_exceeded"), "length"),
-    **dict.fromkeys(("refusal", "schema_enforcement_failed"), "refusal"),
-}
 _WITHOUT_SAMPLING = re.compile(r"claude-[a-z]+-(?:[5-9]|4-[7-9])\b")
 _LEAST_THINKING = 1024
 # Anthropic rejects a blank message, and a model's earlier answer may have been one.
@@ -119,7 +115,7 @@ class AnthropicLLM(HostedLLM):
         if not isinstance(body.get("content"), list) and usage is None:
             raise BrokenReply("it holds no content")
         blocks, stop = records(body.get("content")), string(body.get("stop_reason"))
-        finish = _FINISH.get(stop, "stop")
+        finish = finish_reason_of(stop)
         calls = tuple(
             ToolCall(string(block.get("id")), string(block.get("name")), json.dumps(block.get("input") or {}))
             for block in blocks

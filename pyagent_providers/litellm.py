@@ -136,7 +136,7 @@ class LiteLLM(HostedLLM):
         marks = place_marks(self.model, request) if self._cache else NO_MARKS
         arguments = self._params | chat_body(self.model, request, refused, marks) | client
         if limit := request.max_tokens or self._limit:
-            arguments = thinking_within(arguments, limit) | {"max_tokens": limit}
+            arguments = thinking_within(self._with_budget(arguments, limit), limit) | {"max_tokens": limit}
         raw: list[object] = []
         if request.schema is not None and "claude" in self.model:
             arguments.setdefault("logger_fn", lambda call: raw.append(call.get("original_response")))
@@ -149,6 +149,21 @@ class LiteLLM(HostedLLM):
         if any(_SCHEMA_FAILED.search(str(text)) for text in raw):
             reply = replace(reply, text="", finish_reason="refusal")
         return reply if reply.cost is not None else replace(reply, cost=self._cost(reply, body, response))
+
+    def _with_budget(self, arguments: dict[str, Any], limit: int) -> dict[str, Any]:
+        """For older Claude models LiteLLM makes `reasoning_effort` a thinking budget, whatever the token limit."""
+        import litellm
+
+        if "claude" not in self.model.lower() or not (effort := arguments.get("reasoning_effort")):
+            return arguments
+        try:
+            mapped = litellm.AnthropicConfig().map_openai_params({"reasoning_effort": effort}, {}, self.model, False)
+        except litellm.exceptions.BadRequestError:
+            return arguments  # the call itself reports it
+        if whole(record(mapped.get("thinking")).get("budget_tokens")) < limit:
+            return arguments
+        others = {name: value for name, value in arguments.items() if name != "reasoning_effort"}
+        return {"thinking": mapped["thinking"], **others}
 
     def _cost(self, reply: Reply, body: dict[str, Any], response: Any) -> float | None:
         usage = record(body.get("usage"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pyagent_providers.adapter import Adapter, default_token_limit
 from pyagent_providers.errors import ConfigError
 from pyagent_providers.loading import load_once
-from pyagent_providers.messages import Reply, Request, Usage
+from pyagent_providers.messages import Reply, Request, Usage, finish_reason_of
 from pyagent_providers.prices import Price, Terms, is_amount, listed_tariff, own_tariff, possible_tariffs, price_table
 from pyagent_providers.protocol import LLM
 from pyagent_providers.tokens import consistent, estimate_usage, input_bound
@@ -53,6 +53,10 @@ async def metered(llm: LLM, request: Request, reply: Reply) -> Reply:
     """`reply` with its usage, counted if need be, and its cost, which is None if the price is unknown."""
     if not isinstance(reply, Reply):
         raise ConfigError(f"{type(llm).__name__}.complete must return Reply(text), not a {type(reply).__name__}.")
+    if not isinstance(reply.text, str | None):
+        raise ConfigError(f"{type(llm).__name__}.complete gave a Reply whose text is a {type(reply.text).__name__}.")
+    if reply.text is None or reply.finish_reason not in ("stop", "tool_calls"):  # as a vendor's SDK gave them
+        reply = replace(reply, text=reply.text or "", finish_reason=finish_reason_of(reply.finish_reason))
     if isinstance(reply.usage, Usage):
         usage, estimated = consistent(reply.usage), reply.estimated
     else:

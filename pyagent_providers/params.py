@@ -23,6 +23,11 @@ _REFUSED = {
     **dict.fromkeys(("container", "context_management", "conversation", "previous_response_id"), _UNBOUNDED),
     **dict.fromkeys(("fallbacks", "context_window_fallback_dict", "models", "model_list"), _UNBOUNDED),
 }
+# The SDKs' clients take these, and LiteLLM some. In a request's body they would be ignored, or leak.
+_OF_A_CLIENT = {
+    **dict.fromkeys(("organization", "project", "betas"), "it is a header. Pass extra_headers=..."),
+    "auth_token": "pass api_key=...",
+}
 _SECRET = re.compile(r"key|secret|password|credential|authorization|cookie|token$", re.I)
 # These say how a call travels, is filed or is billed, and not what the model answers.
 _INCIDENTAL = re.compile(
@@ -43,6 +48,8 @@ def checked_params(owner: str, params: Mapping[str, Any]) -> dict[str, Any]:
     for name in (*kept, *kept.get("extra_body", ())):
         if name in _REFUSED:
             raise ConfigError(f'{owner} does not take "{name}": {_REFUSED[name]}.')
+    if owner != "LiteLLM" and (name := next((name for name in kept if name in _OF_A_CLIENT), "")):
+        raise ConfigError(f'{owner} does not take "{name}": {_OF_A_CLIENT[name]}.')
     return kept
 
 

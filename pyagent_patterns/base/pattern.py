@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar
 
+from pyagent_patterns.base.arguments import some_text
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.base.running import Job, RunOptions, conduct, deliver, perform
 from pyagent_patterns.runtime.events import Event
@@ -45,7 +46,7 @@ class Pattern(ABC):
 
         If money, time or a provider runs out, this raises. Let that propagate: the run keeps what was done.
         """
-        result = await perform(self, partial(self.execute, task), scope)
+        result = await perform(self, partial(self.execute, some_text("task", task)), scope)
         if result.error:
             result.error.result = result
             raise result.error

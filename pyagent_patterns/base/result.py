@@ -75,8 +75,8 @@ class Result:
     """The draft that `output` is."""
     early_stop: bool = False
     """Whether a pass or a plateau saved rounds."""
-    unjudged: str | None = None
-    """A draft that was paid for, when the run stopped before it was judged."""
+    unjudged: tuple[str, ...] = ()
+    """The drafts that were paid for and got no verdict."""
     reviews: tuple[Review, ...] = ()
     stages: tuple[Result, ...] = ()
     """The results of the patterns inside this one, in order."""
@@ -129,7 +129,7 @@ class Result:
             "error": None if self.error is None else error_to_json(self.error),
             "draft_id": self.draft_id,
             "early_stop": self.early_stop,
-            "unjudged": self.unjudged,
+            "unjudged": list(self.unjudged),
             "failed_stage": self.failed_stage,
             "usage": usage_to_dict(self.usage),
             "cost": self.cost.to_dict(),
@@ -140,11 +140,12 @@ class Result:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Result:
-        plain = ("output", "passed", "score", "draft_id", "early_stop", "unjudged", "name", "run_id", "trace_id")
+        plain = ("output", "passed", "score", "draft_id", "early_stop", "name", "run_id", "trace_id")
         return cls(
             **{name: data[name] for name in plain},
             stop_reason=StopReason(data["stop_reason"]),
             rounds=tuple(map(Round.from_dict, data["rounds"])),
+            unjudged=tuple(data["unjudged"] or ()),
             reviews=tuple(Review(**review) for review in data["reviews"]),
             stages=tuple(map(cls.from_dict, data["stages"])),
             error=None if data["error"] is None else error_from_json(data["error"]),

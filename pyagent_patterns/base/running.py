@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from pyagent_patterns.base.arguments import is_number, one_line, some_text
+from pyagent_patterns.base.nesting import check_outermost, executing
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.runtime.budget import Budget, Gate
 from pyagent_patterns.runtime.calls import require_price
@@ -80,6 +81,7 @@ class Job:
 
 async def conduct(job: Job, options: RunOptions) -> Result:
     """Run the job. It raises only if nothing was started; whatever stops it later is in the result."""
+    check_outermost(job.pattern)
     run_id = options.run_id or uuid.uuid4().hex[:16]
     if options.store is None:
         if options.journal is None and job.kind == "run" and any(part._asks_a_person for part in job.pattern._walk()):
@@ -123,9 +125,9 @@ def deliver(result: Result) -> Result:
     return result
 
 
-async def perform(pattern: Pattern, work: Work, scope: Scope) -> Result:
+async def perform(pattern: Pattern, work: Work, scope: Scope, *, judged: bool = True) -> Result:
     """The pattern's work under its span. An error of ours comes back in the result, beside what was done."""
-    with pattern._traced(scope) as here:
+    with pattern._traced(scope) as here, executing(pattern):
         if outermost := not scope.path:
             here.span.set({names.RUN_ID: scope.run.id})
         try:
@@ -146,7 +148,7 @@ async def perform(pattern: Pattern, work: Work, scope: Scope) -> Result:
             run_id=scope.run.id,
             trace_id=here.span.trace_id,
         )
-        _annotate(here, result)
+        _annotate(here, result, judged)
     return result
 
 
@@ -162,32 +164,36 @@ async def _start(options: RunOptions, run_id: str, journal: Journal) -> RunState
 
 async def _execute(job: Job, options: RunOptions, run: RunState) -> Result:
     budget = None if options.max_cost is None else Budget(options.max_cost - run.journal.lost)
-    result = await perform(job.pattern, job.work, Scope(run, budget))
+    result = await perform(job.pattern, job.work, Scope(run, budget), judged=job.kind in ("run", "evaluate"))
     if job.kind == "run" and result.stop_reason.final:
         run.tracing.finished(result.name, result.stop_reason.value, len(result.rounds), result.score)
     return replace(result, error=None) if isinstance(result.error, AwaitingReview) else result
 
 
 def _so_far(stages: tuple[Result, ...], error: PyAgentError) -> Result:
-    latest = next((stage for stage in reversed(stages) if stage.output), None)
-    start = latest or Result(output="", passed=False)
-    return replace(start, passed=False, early_stop=False, stop_reason=stop_reason_of(error), error=error)
+    """The latest stage that finished or was judged, or failing that, the latest text."""
+    written = [stage for stage in reversed(stages) if stage.output]
+    sound = [stage for stage in written if stage.rounds or stage.error is None]
+    start = next(iter(sound or written), Result(output="", passed=False))
+    unjudged = tuple(text for stage in stages for text in stage.unjudged)
+    reason = stop_reason_of(error)
+    return replace(start, passed=False, early_stop=False, unjudged=unjudged, stop_reason=reason, error=error)
 
 
 def _judged(result: Result) -> bool:
     return bool(result.rounds) or any(map(_judged, result.stages))
 
 
-def _annotate(scope: Scope, result: Result) -> None:
-    scope.span.set(
-        {
-            names.SCORE: result.score,
-            names.PASSED: result.passed,
-            names.ROUNDS: len(result.rounds),
-            names.EARLY_STOP: result.early_stop,
-            names.STOP_REASON: result.stop_reason.value,
-            names.UNCONFIRMED_USD: result.cost.unconfirmed or None,
-        }
-    )
+def _annotate(scope: Scope, result: Result, judged: bool) -> None:
+    """A draft that nobody was asked to judge has not failed, and a search for failures must not find it."""
+    verdict = {
+        names.SCORE: result.score,
+        names.PASSED: result.passed,
+        names.ROUNDS: len(result.rounds),
+        names.EARLY_STOP: result.early_stop,
+        names.STOP_REASON: result.stop_reason.value,
+    }
+    lost = {names.UNCONFIRMED_USD: result.cost.unconfirmed or None}
+    scope.span.set(verdict | lost if judged or result.error else lost)
     if result.error and result.stop_reason == StopReason.ERROR:
         scope.span.fail(result.error)

@@ -9,6 +9,7 @@ import typing
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from pyagent_patterns.runtime.journal import Json, Step
@@ -106,7 +107,10 @@ def _parameters(name: str, function: Callable[..., Any]) -> list[inspect.Paramet
 def _arguments_model(name: str, source: Any, parameters: list[inspect.Parameter]) -> Any:
     import pydantic
 
-    hints = typing.get_type_hints(source if inspect.isroutine(source) else type(source).__call__, include_extras=True)
+    # Only the hints that the model sees: others may name types that are imported for type checkers alone.
+    routine = inspect.unwrap(source if inspect.isroutine(source) else type(source).__call__)
+    written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters if p.annotation is not p.empty})
+    hints = typing.get_type_hints(written, getattr(routine, "__globals__", {}), include_extras=True)
     # Fields go by alias, since a parameter may be called `schema` or `_id`, which a model's field may not.
     fields: dict[str, Any] = {
         f"p{index}": (

@@ -21,7 +21,8 @@ from pyagent_providers.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_NESTING = 10
-_LONG_KEY = re.compile(r"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""", re.MULTILINE)
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}+|[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{100}}", re.MULTILINE)
 
 _SETTINGS = ("pass_threshold", "max_rounds", "scale", "patience", "candidates", "history", "review")
 _KEYS = {
@@ -69,6 +70,8 @@ def _read(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         cause = "It is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
         advice = "Text goes in straight quotes; a regex or a Windows path goes in 'single quotes'."
+        if "\xa0" in text:
+            advice += " The file also has no-break spaces, as from a web page: retype the spaces on that line."
         raise LoopFileError(f"{path}: not valid TOML: {cause}. {advice}") from None
 
 

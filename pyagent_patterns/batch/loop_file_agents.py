@@ -43,9 +43,14 @@ def _kept(own: str, chosen: str) -> Collection[str]:
     """The settings that still hold for another model. An address or a key must not go to another provider."""
     if own == chosen:
         return _SAME_MODEL
-    if own.partition(":")[0] == chosen.partition(":")[0]:
+    if _provider(own) == _provider(chosen):
         return _SAME_PROVIDER
     return _ANY_MODEL if chosen.startswith("local:") else _ANY_HOSTED_MODEL
+
+
+def _provider(model: str) -> str:
+    """LiteLLM reaches many, which it tells apart by the route before the slash, or else by the model's name."""
+    return model.partition("/" if model.startswith("litellm:") else ":")[0]
 
 
 def _model_settings(table: Table, settings: dict[str, Any]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Table:
                 hint = (
                     "Move it above the first [table]." if key in belong_above else suggestion(key, allowed, otherwise)
                 )
-                raise self.error(f'{"has" if self.key else "there is"} no setting "{key}". {hint}')
+                raise self.error(f'{"has" if self.key else "there is"} no setting "{key[:100]}". {hint}')
 
     def get(self, key: str, kind: type, default: Any = None) -> Any:
         value = self.values.get(key, default)

@@ -16,6 +16,7 @@ from pyagent_patterns.runtime.journal import digest_of
 from pyagent_providers.errors import ConfigError
 
 Row = Mapping[str, Any]
+MAX_VARIANTS = 100
 _PLAIN = "{task}"
 
 
@@ -54,6 +55,8 @@ class LoopSpec:
             raise ConfigError(f"A loop or another pattern is needed, not {type(pattern).__name__}.")
         if not all(isinstance(variant, Variant) for variant in variants):
             raise ConfigError("variants must be a list of Variant.")
+        if len(variants) > MAX_VARIANTS:
+            raise ConfigError(f"variants may have {MAX_VARIANTS} entries at most, not {len(variants):,}.")
         self.pattern, self.template, self.variants = pattern, template, tuple(variants)
         self._row_checks = row_checks
         own = Template(_PLAIN if template is None else template)
@@ -75,6 +78,9 @@ class LoopSpec:
         names = [field for _, template in arms for field in template.fields]
         names += self._row_checks.fields if self._row_checks else ()
         return tuple({column_key(name): name for name in names}.values())
+
+    def may_use(self, field: str) -> bool:
+        return self._row_checks is not None or column_key(field) in map(column_key, self.fields)
 
     def variant_for(self, row_key: str) -> str | None:
         """By rendezvous hashing, so that adding a variant moves only the rows that go to it."""

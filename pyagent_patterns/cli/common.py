@@ -45,14 +45,21 @@ field_option = click.option(
 )
 
 
-def open_store(db: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
-    from pyagent_patterns.store import Store
-
+def store_path(db: str | os.PathLike[str] | None) -> Path:
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
-    path = Path(db).expanduser() if db else data / "pyagent" / "runs.db"
+    return Path(db).expanduser() if db else data / "pyagent" / "runs.db"
+
+
+def open_store(db: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
+    from pyagent_patterns.store import Store, StoreError
+
+    path = store_path(db)
     if not create and not path.exists():
         raise ConfigError(f"There is no store at {path}. Run a loop first, or name the store with --db.")
-    return Store(path)
+    try:
+        return Store(path)
+    except StoreError as error:  # nothing has started, so there is nothing to resume
+        raise ConfigError(str(error)) from error
 
 
 def print_json(value: Any) -> None:
@@ -65,16 +72,22 @@ def print_text(text: str) -> None:
 
 
 def read_stdin(what: str) -> str:
-    from pyagent_patterns.batch.loop_file import decoded
-
     if sys.stdin is None or sys.stdin.isatty():
         raise ConfigError(f"No {what} was given. Pass it as an argument or pipe it in.")
+    if not (text := piped_text(what)):
+        raise ConfigError(f"The {what} is empty. Pass it as an argument or pipe it in.")
+    return text
+
+
+def piped_text(what: str) -> str:
+    """Standard input, or nothing if it is blank."""
+    from pyagent_patterns.batch.loop_file import decoded
+
     raw = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(raw) > MAX_STDIN_BYTES:
         raise ConfigError(f"The {what} on standard input is over the limit of {MAX_STDIN_BYTES:,} bytes.")
-    if not (text := decoded(raw).rstrip("\n")).strip():
-        raise ConfigError(f"The {what} is empty. Pass it as an argument or pipe it in.")
-    return text
+    text = decoded(raw).rstrip("\n")
+    return text if text.strip() else ""
 
 
 def exit_code(result: Result) -> int:

@@ -6,8 +6,8 @@ import click
 
 from pyagent_patterns.batch.loop_file import load_loop
 from pyagent_patterns.cli import common
-from pyagent_patterns.cli.run import given_task
 from pyagent_patterns.cli.single_steps import as_loop, write_draft
+from pyagent_patterns.cli.task_input import chosen_task
 
 
 @click.command("generate")
@@ -32,5 +32,5 @@ def command(
     The task is given as for `pyagent run`. The draft goes to stdout, and its id to stderr.
     """
     spec = load_loop(loop, model=model)
-    pattern, task = spec.for_task(given_task(spec, task, fields), fields)
+    pattern, task = chosen_task(spec, task, fields)
     sys.exit(write_draft(as_loop(pattern).generate(task, max_cost=max_cost, store=common.open_store(db)), as_json))

@@ -8,10 +8,9 @@ import click
 
 from pyagent_patterns.base.running import RunOptions, conduct
 from pyagent_patterns.batch.loop_file import load_loop
-from pyagent_patterns.batch.loop_spec import LoopSpec
-from pyagent_patterns.batch.templates import column_key
 from pyagent_patterns.cli import common
 from pyagent_patterns.cli.exits import RESUMABLE
+from pyagent_patterns.cli.task_input import chosen_task
 from pyagent_patterns.report.run_progress import RunProgress
 from pyagent_patterns.report.run_view import how_to_go_on, run_tree
 from pyagent_patterns.report.text import console, safe
@@ -46,7 +45,7 @@ def command(
     input. The output goes to stdout, and the rounds and their cost to stderr.
     """
     spec = load_loop(loop, model=model)
-    pattern, task = spec.for_task(given_task(spec, task, fields), fields)
+    pattern, task = chosen_task(spec, task, fields)
     job, progress = pattern._job(task), RunProgress()
     store = None if no_store else common.open_store(db)
     # With these, `pyagent review` can say how to continue the run, and under which cap.
@@ -77,11 +76,3 @@ def command(
     if advice := how_to_go_on(result, stored=store is not None):
         click.echo(advice, err=True)
     sys.exit(common.exit_code(result))
-
-
-def given_task(spec: LoopSpec, task: str | None, fields: dict[str, str]) -> str | None:
-    """The task from the arguments or standard input; None if the template gives it."""
-    needed = set(map(column_key, spec.fields)) - set(map(column_key, fields))
-    if task is None and "task" not in needed and (fields or not needed or sys.stdin.isatty()):
-        return None
-    return common.read_stdin("task") if task in (None, "-") else task

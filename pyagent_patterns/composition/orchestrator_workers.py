@@ -12,8 +12,9 @@ from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.composition.plans import Subtask, make_plan
 from pyagent_patterns.composition.stages import MAX_PARTS, a_pattern, patterns_in
+from pyagent_patterns.runtime.errors import stop_reason_of
 from pyagent_patterns.runtime.scope import Scope
-from pyagent_providers.errors import ConfigError
+from pyagent_providers.errors import ConfigError, PyAgentError
 from pyagent_providers.protocol import LLM
 
 
@@ -27,18 +28,18 @@ class OrchestratorWorkers(Pattern):
     def __init__(
         self,
         orchestrator: Agent | LLM,
-        workers: Sequence[Pattern],
+        workers: Sequence[Pattern | LLM],
         *,
-        merger: Pattern | None = None,
+        merger: Pattern | LLM | None = None,
         max_subtasks: int = 8,
         stop_on_failure: bool = True,
         name: str = "orchestrator_workers",
     ) -> None:
         self.orchestrator = as_agent("orchestrator", orchestrator, "orchestrator")
-        self.workers = {worker.name: worker for worker in patterns_in("workers", workers)}
+        self.workers = {worker.name: worker for worker in patterns_in("workers", workers, "worker")}
         if len(self.workers) < len(workers):
             raise ConfigError("workers has one name twice, and the plan calls them by name. Give each its own name.")
-        self.merger = Agent("merger", self.orchestrator.llm) if merger is None else a_pattern("merger", merger)
+        self.merger = a_pattern("merger", self.orchestrator.llm if merger is None else merger, "merger")
         self.max_subtasks = whole_number("max_subtasks", max_subtasks, MAX_PARTS)
         self.stop_on_failure = stop_on_failure
         self.name = one_line("name", name)
@@ -49,15 +50,29 @@ class OrchestratorWorkers(Pattern):
         # The merge gets a share like a worker's, and whatever they leave.
         limit = scope.budget.left * len(plan) / (len(plan) + 1) if scope.budget else None
         work = [partial(self.workers[part.worker].invoke, _assignment(task, part)) for part in plan]
-        results = await scope.child("workers", limit=limit).gather(work, name="worker")
-        passed = all(result.passed for result in results)
-        if not passed and self.stop_on_failure:
-            return Result(output="\n\n".join(result.output for result in results), passed=False)
-        merged = await self.merger.invoke(_merge_task(task, plan, results), scope)
+        team = scope.child("workers", limit=limit)
+        try:
+            results = await team.gather(work, name="worker")
+            passed = all(result.passed for result in results)
+            if not passed and self.stop_on_failure:
+                return Result(output=_joined(results), passed=False)
+            merged = await self.merger.invoke(_merge_task(task, plan, results), scope)
+        except PyAgentError as error:
+            parts, stages = list(team.outcomes()), list(scope.outcomes())
+            if any(merger.rounds for merger in stages[len(parts) :]):
+                raise
+            # No one worker's part, nor its score, stands for the whole.
+            unjudged = tuple(text for stage in stages for text in stage.unjudged)
+            reason = stop_reason_of(error)
+            return Result(output=_joined(parts), passed=False, stop_reason=reason, unjudged=unjudged, error=error)
         return replace(merged, passed=passed and merged.passed)
 
     def _own_settings(self) -> Mapping[str, Any]:
         return {"max_subtasks": self.max_subtasks, "stop_on_failure": self.stop_on_failure}
+
+
+def _joined(parts: Sequence[Result]) -> str:
+    return "\n\n".join(part.output for part in parts if part.output)
 
 
 def _role(worker: Pattern) -> str:

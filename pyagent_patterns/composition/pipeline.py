@@ -9,6 +9,7 @@ from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.composition.stages import patterns_in
 from pyagent_patterns.runtime.scope import Scope
+from pyagent_providers.protocol import LLM
 
 
 class Pipeline(Pattern):
@@ -17,8 +18,10 @@ class Pipeline(Pattern):
     A stage that does not pass stops the chain, unless `stop_on_failure` is false; `result.failed_stage` names it.
     """
 
-    def __init__(self, stages: Sequence[Pattern], *, stop_on_failure: bool = True, name: str = "pipeline") -> None:
-        self.stages = patterns_in("stages", stages)
+    def __init__(
+        self, stages: Sequence[Pattern | LLM], *, stop_on_failure: bool = True, name: str = "pipeline"
+    ) -> None:
+        self.stages = patterns_in("stages", stages, "stage")
         self.stop_on_failure = stop_on_failure
         self.name = one_line("name", name)
 

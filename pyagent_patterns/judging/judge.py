@@ -10,6 +10,7 @@ from pyagent_patterns.base.asking import ask_until_readable
 from pyagent_patterns.base.material import enclosed
 from pyagent_patterns.judging.rubric import Rubric
 from pyagent_patterns.judging.rubric_replies import read_marks
+from pyagent_patterns.judging.stated_scales import check_stated_scale, scale_reminder
 from pyagent_patterns.judging.verdicts import UnreadableVerdict, names_a_format, read_approval, read_verdict
 from pyagent_patterns.runtime.scope import Scope
 from pyagent_patterns.runtime.scorecards import Vote, plain_score
@@ -29,11 +30,16 @@ class Judge:
     approves: bool = False
     """Whether it approves or writes a critique, and gives no score."""
 
+    def __post_init__(self) -> None:
+        if not self._format():
+            check_stated_scale(self.agent.name, self.agent.system_prompt, self.rubric.scale)
+
     def request(self, task: str, draft: str) -> Request:
         # What all rows share comes first, then what all rounds share, so that vendors can cache the prefix.
         shared = "\n\n".join(filter(None, (_PREAMBLE, self._criteria(), enclosed("task", task), "")))
         reply_format = self._format()
-        text = "\n\n".join(filter(None, (shared, enclosed("draft", draft), reply_format)))
+        ending = reply_format or scale_reminder(self.agent.system_prompt, self.rubric.scale)
+        text = "\n\n".join(filter(None, (shared, enclosed("draft", draft), ending)))
         request = request_for(self.agent, (Message("user", text),), reused=len(shared))
         if self.rubric.itemised:
             return replace(request, schema=self.rubric.schema())

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from statistics import median
+from math import inf, isfinite
+from statistics import fmean, median, median_high, median_low
 
 from pyagent_patterns.judging.judge import Judge
 from pyagent_patterns.judging.rubric import Rubric, tidy
 from pyagent_patterns.judging.verdicts import UnreadableVerdict
+from pyagent_patterns.runtime.errors import RunTimeout
 from pyagent_patterns.runtime.scope import Scope
 from pyagent_patterns.runtime.scorecards import Mark, Vote
 from pyagent_providers.errors import AuthError, ModelNotFound, ProviderError, PyAgentError, QuotaExhausted
@@ -36,40 +38,53 @@ async def collect_votes(judges: Sequence[Judge], task: str, draft: str, scope: S
 
 
 def combine(votes: Sequence[Vote], rubric: Rubric, threshold: float) -> Vote:
-    """The panel's own vote: the median, criterion by criterion."""
+    """The panel's own vote: the median of the judges' scores, and of their marks for each criterion."""
     votes = [vote for vote in votes if vote.error is None]
-    scores = [vote.score for vote in votes if vote.score is not None]
-    score = tidy(median(scores)) if scores else None
+    score = _median_score(votes)
     feedback = _joined((vote.judge, vote.feedback) for vote in votes)
     marks: dict[str, Mark] = {}
     if rubric.itemised:
         marks = rubric.marks({each.name: _median_mark(votes, each.name) for each in rubric.criteria})
-        score, feedback = rubric.overall(marks), _what_failed(marks, rubric, threshold)
+        feedback = _what_failed(marks, rubric, threshold)
     elif rubric.criteria and score is not None:
         marks = rubric.marks({rubric.criteria[0].name: (score, feedback)})
-    approved = _approved(votes, rubric, threshold)
+    approved = votes[0].approved if len(votes) == 1 else _approved(votes, rubric, threshold)
     return Vote(judge="panel", score=score, approved=approved, feedback=feedback, criteria=marks)
 
 
 def _obstacle(outcomes: Sequence[Vote | PyAgentError]) -> PyAgentError | None:
     errors = [outcome for outcome in outcomes if isinstance(outcome, PyAgentError)]
-    if fatal := [error for error in errors if not is_bad_luck(error)]:
+    if fatal := [error for error in errors if not (is_bad_luck(error) or isinstance(error, RunTimeout))]:
         return fatal[0]
     if 2 * len(errors) < len(outcomes):
         return None
+    if late := [error for error in errors if isinstance(error, RunTimeout)]:
+        return late[0]
     count = f"Only {len(outcomes) - len(errors)} of {len(outcomes)} judges gave a verdict, which is no majority."
     errors[0].args = (f"{count} {errors[0]}",)
     return errors[0]
 
 
+def _median_score(votes: Sequence[Vote]) -> float | None:
+    """A bare yes or no ranks above or below every score, and is never turned into one."""
+    ranks = [vote.score if vote.score is not None else inf if vote.approved else -inf for vote in votes]
+    middle = [rank for rank in (median_low(ranks), median_high(ranks)) if isfinite(rank)]
+    return tidy(fmean(middle)) if middle else None
+
+
 def _approved(votes: Sequence[Vote], rubric: Rubric, threshold: float) -> bool | None:
-    noes = sum(vote.approved is False for vote in votes)
+    noes = sum(map(_says_no, votes))
     if not noes:
         return True if any(vote.approved for vote in votes) else None
     # A "no" stands at the bottom of the scale whatever score came with it, or a 9 that says FAIL could carry a draft.
     low, high = rubric.scale
-    standing = [low if vote.approved is False else high if vote.score is None else vote.score for vote in votes]
+    standing = [low if _says_no(vote) else high if vote.score is None else vote.score for vote in votes]
     return 2 * noes < len(votes) and tidy(median(standing)) >= threshold
+
+
+def _says_no(vote: Vote) -> bool:
+    """Judges who fail a draft on different criteria have all failed it, though each criterion's median is fine."""
+    return vote.approved is False or not all(mark.passed for mark in vote.criteria.values())
 
 
 def _median_mark(votes: Sequence[Vote], name: str) -> tuple[float, str]:

@@ -42,7 +42,7 @@ def how_to_go_on(result: Result, *, stored: bool) -> str:
     if result.stop_reason == StopReason.AWAITING_REVIEW:
         return f"Decide with: pyagent review {run_id}"
     lines = [f"Error: {safe(str(result.error))}"]
-    if result.output and result.output == result.unjudged and not result.rounds:
+    if result.output in result.unjudged and not result.rounds:
         lines.append("The output has not been judged.")
     if stored and result.cost.calls:
         lines.append(f"What was paid for is kept. To go on, run this again with --run-id {run_id}")

@@ -123,10 +123,10 @@ def _result(result: Result, drafts: Mapping[str, Draft]) -> Iterator[RenderableT
         returned = len(result.rounds) > 1 and each.scorecard.draft_id == result.draft_id
         yield from _round(each, _source(each, result.rounds[:index], drafts), returned)
         yield from (_review(review) for review in result.reviews if review.draft_id == each.scorecard.draft_id)
-    if result.unjudged:
+    for text in result.unjudged:
         yield _rule(Text("Paid for and not judged", "bold"))
-        yield section("Draft", draft_text(result.unjudged))
-    elif not result.rounds and (result.output or not result.error):
+        yield section("Draft", draft_text(text))
+    if not result.unjudged and not result.rounds and (result.output or not result.error):
         yield section("Output", draft_text(result.output))
 
 
@@ -210,6 +210,8 @@ def _table(rows: Sequence[Mapping[str, Text]], width: int = 0, spare: Sequence[s
 def _state(run: RunSummary, running: bool) -> Text:
     if run.stop_reason is None:
         return Text("running", "cyan") if running else Text("interrupted", "yellow")
+    if run.error == "BatchStopped":
+        return Text("interrupted", "yellow")
     if run.kind != "run" and run.final:
         return Text(f"{run.kind} step", "dim")
     return Text(*_STATES[run.stop_reason])

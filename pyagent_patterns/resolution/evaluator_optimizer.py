@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pyagent_patterns.base.agent import Agent, as_agent
@@ -21,7 +22,7 @@ from pyagent_patterns.runtime.drafts import Draft, message_to_dict
 from pyagent_patterns.runtime.errors import BudgetExceeded, StopReason, stop_reason_of
 from pyagent_patterns.runtime.events import Event
 from pyagent_patterns.runtime.journal import RunStore, digest_of
-from pyagent_patterns.runtime.scope import Scope
+from pyagent_patterns.runtime.scope import Scope, logger
 from pyagent_patterns.runtime.scorecards import Scorecard
 from pyagent_providers.errors import ConfigError, PyAgentError
 from pyagent_providers.protocol import LLM
@@ -75,6 +76,8 @@ class EvaluatorOptimizer(Pattern):
         self._candidates = whole_number("candidates", candidates, MAX_CANDIDATES)
         self._asks_a_person = review is not None
         self.name = self._kind if name is None else one_line("name", name)
+        if not judges and pass_threshold is not None:
+            _warn_of_idle_threshold(self.name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "name" and name in getattr(self, "_given", ()):  # runs under way share this object
@@ -218,6 +221,11 @@ class EvaluatorOptimizer(Pattern):
             "history": self._writer.history,
             "review": rules.review if isinstance(rules.review, str) else _float(rules.review),
         }
+
+
+@cache  # a batch may copy the loop for each row
+def _warn_of_idle_threshold(name: str) -> None:
+    logger.warning("%s has a pass_threshold but no judge, so its checks alone decide. Add criteria for one.", name)
 
 
 def _evaluators(given: Agent | LLM | Sequence[Agent | LLM] | None) -> list[Agent]:

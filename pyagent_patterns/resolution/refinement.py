@@ -39,7 +39,7 @@ class Refinement:
         self.reviewed: Judged | None = None
         self.rejected: set[str] = set()
         self.seen: dict[str, Scorecard] = {}
-        self.unjudged: str | None = None
+        self.unjudged: list[str] = []
         self.opening: Brief | Draft = writer.first(task)  # where to start while nothing is standing
 
     async def run(self, scope: Scope, draft: Draft | str | None = None, feedback: str | None = None) -> Result:
@@ -92,7 +92,7 @@ class Refinement:
         if _judgeable(outcomes):
             return drafts, []
         texts = [draft.output for draft in drafts] + [_cut_off(error) for error in errors]
-        self.unjudged = next(filter(None, texts), None)
+        self.unjudged += filter(None, texts)
         return [], errors
 
     async def _judge(
@@ -118,7 +118,7 @@ class Refinement:
                 if key == draft.output:
                     self.seen[key] = outcome
             else:
-                self.unjudged = draft.output
+                self.unjudged.append(draft.output)
         for draft in drafts:
             if draft.id not in cards and remembers and not draft.flaw and draft.output in self.seen:
                 cards[draft.id] = _reissued(self.seen[draft.output], draft, threshold, scope)
@@ -159,14 +159,14 @@ class Refinement:
     def _result(self, reason: StopReason, error: PyAgentError | None = None) -> Result:
         best = self._best() if self.standing else self.reviewed
         return Result(
-            output=best.draft.output if best else self.unjudged or "",
+            output=best.draft.output if best else next(iter(self.unjudged), ""),
             passed=reason == StopReason.PASSED,
             score=best.card.overall_score if best else None,
             stop_reason=reason,
             rounds=tuple(self.rounds),
             draft_id=best.draft.id if best else None,
             early_stop=reason.final and len(self.rounds) < self.rules.max_rounds,
-            unjudged=self.unjudged if error else None,
+            unjudged=tuple(self.unjudged),
             reviews=tuple(self.reviews),
             error=error,
         )

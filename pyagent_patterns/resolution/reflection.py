@@ -1,10 +1,11 @@
 """The loop without scores: a critic approves, or says what to fix."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from pyagent_patterns.base.agent import Agent, as_agent
 from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
+from pyagent_providers.errors import ConfigError
 from pyagent_providers.protocol import LLM
 
 
@@ -25,6 +26,11 @@ class CrossReflection(EvaluatorOptimizer):
         critic = as_agent("evaluator", evaluator, "critic")
         super().__init__(generator, critic, checks=checks, max_rounds=max_rounds, name=name)
 
+    def replace(self, **settings: Any) -> Self:
+        if scored := settings.keys() & {"criteria", "pass_threshold", "scale"}:
+            raise ConfigError(f"A reflection gives no score, so it has no {min(scored)}. Use EvaluatorOptimizer.")
+        return super().replace(**settings)
+
 
 class SelfReflection(CrossReflection):
     """The generator's own model is its critic, in a conversation of its own."""
@@ -39,3 +45,7 @@ class SelfReflection(CrossReflection):
     ) -> None:
         llm = as_agent("generator", generator, "generator").llm
         super().__init__(generator, llm, checks=checks, max_rounds=max_rounds, name=name)
+
+    def replace(self, **settings: Any) -> Self:
+        llm = as_agent("generator", settings.get("generator", self.generator), "generator").llm
+        return super().replace(**{"evaluator": Agent("critic", llm)} | settings)

@@ -19,6 +19,8 @@ History = Literal["full", "best"]
 
 _BYTES_PER_TOKEN = 8
 """Twice that of English. A denser draft lowers the judge's token limit; it cannot break the cap."""
+_VERDICT_TOKENS = 1024
+"""Kept back for a judge's reply. It also gets whatever the draft leaves, which is usually far more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +79,9 @@ class Writer:
 
         def judging(tokens: int) -> float:
             draft_size = _BYTES_PER_TOKEN * min(tokens, token_limit(self.agent.llm))
+            verdict = min(tokens, _VERDICT_TOKENS)
             # The judges of a panel get equal shares, so each share must cover the dearest.
-            return len(judged) * max((_worst(llm, base + draft_size, tokens) for llm, base in judged), default=0.0)
+            return len(judged) * max((_worst(llm, base + draft_size, verdict) for llm, base in judged), default=0.0)
 
         most = max(MIN_TOKENS, token_limit(self.agent.llm))
         tokens = largest_fitting(MIN_TOKENS, most, lambda n: _worst(self.agent.llm, size, n) + judging(n) <= usd)

@@ -28,6 +28,11 @@ class Budget:
     def left(self) -> float:
         return max(self._left, 0) / _PER_USD
 
+    @property
+    def left_in_all(self) -> float:
+        """What the whole run may still spend."""
+        return self._parent.left_in_all if self._parent else self.left
+
     def take(self, usd: float) -> None:
         self._left -= round(usd * _PER_USD)
         if self._parent:
@@ -55,6 +60,10 @@ class Gate(Protocol):
 
     def slow_down(self, llm: LLM, seconds: float) -> None:
         """The vendor answered 429."""
+        ...
+
+    async def pause(self, seconds: float) -> None:
+        """Wait before a retry, but not once `admit` would refuse it."""
         ...
 
 

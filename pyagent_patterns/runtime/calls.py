@@ -18,6 +18,11 @@ from pyagent_providers.metering import identity, input_bound, metered, token_lim
 from pyagent_providers.protocol import LLM
 from pyagent_providers.retries import retry_delay
 
+_DEARER = (
+    "An answer from %s cost $%.6f, where the worst case for %s was $%.6f, so the cap may be exceeded. "
+    "Pass price=Price(...) with the dearest rates that this address may charge."
+)
+
 
 async def call_model(scope: Scope, llm: LLM, request: Request, agent: str, role: str) -> tuple[Message, FinishReason]:
     """The model's turn, and why it ended."""
@@ -49,6 +54,7 @@ class _ModelCall:
         # The inputs outlive this object in a memory journal, so they must not refer to it.
         self.step = Step(scope.key("call"), "call", lambda: _inputs(llm, request))
         self.budgets = [budget for budget in (scope.budget, self.run.purse) if budget]
+        self._capped = bool(self.budgets or (self.run.gate and self.run.gate.capped))
         self.reserved: float | None = None  # for the attempt under way
         self.lost = 0.0
         self.recorded = 0.0  # the part of `lost` that the scope has
@@ -64,6 +70,8 @@ class _ModelCall:
             self._record_lost(self.lost)
             raise
         call = Call.from_dict(value["call"])
+        if self._capped and self.reserved is not None and (call.usd or 0.0) > self.reserved + 1e-12:
+            logger.warning(_DEARER, call.model, call.usd, self.llm.model, self.reserved)
         self._settle(call.usd or 0.0)
         self._record_lost(value["unconfirmed"])
         scope.record(call)
@@ -94,7 +102,7 @@ class _ModelCall:
         """Reserve the next attempt's worst case, and give the request that keeps to it."""
         gate, request = self.run.gate, self.request
         limit, size = token_limit(self.llm), input_bound(request)
-        if self.budgets or (gate and gate.capped):
+        if self._capped:
             require_price(self.llm)
             limit = self._fit(size, limit)
             request = replace(request, max_tokens=limit)
@@ -124,9 +132,11 @@ class _ModelCall:
         fitted = largest_fitting(least, limit, lambda tokens: (worst_case(self.llm, size, tokens) or 0.0) <= left)
         if fitted is None:
             cause = f"The cap cut off {self.agent}'s reply at {self.cut_at} tokens. " if self.cut_at else ""
+            in_all = min(budget.left_in_all for budget in self.budgets)
+            kept = f", but ${in_all - left:.6f} of that is kept for judging or other branches" if in_all > left else ""
             raise BudgetExceeded(
-                f"{cause}The next call to {self.llm.model} may cost ${worst_case(self.llm, size, least):.6f}, "
-                f"and the cap leaves ${left:.6f} for it. Raise max_cost."
+                f"{cause}The next call to {self.llm.model} may cost ${worst_case(self.llm, size, least):.6f}. "
+                f"The cap leaves ${in_all:.6f}{kept}. Raise max_cost."
             )
         return fitted
 
@@ -166,7 +176,7 @@ class _ModelCall:
         if self.run.gate and isinstance(error, RateLimited):
             self.run.gate.slow_down(self.llm, delay)
         await self.scope.emit("retrying", text=f"{error} Trying again in {delay:.1f} s.")
-        await asyncio.sleep(delay)
+        await (self.run.gate.pause(delay) if self.run.gate else asyncio.sleep(delay))
 
     def _settle(self, used: float) -> None:
         """End the reservation. The scope's budget is charged when the scope records the call, live or replayed."""

@@ -11,14 +11,17 @@ from typing import Any
 
 async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function; run any other in a thread that sees the caller's context."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    value, error = await _in_thread(lambda: function(*args, **kwargs))
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        value, error = await _in_thread(lambda: function(*args, **kwargs))
+        if error is None:
+            return await value if inspect.isawaitable(value) else value
+    except SystemExit as exiting:
+        error = exiting
     if isinstance(error, Exception):
         raise error
-    if error is not None:  # sys.exit() in a check or a tool must not end the application
-        raise RuntimeError(f"it raised {error!r}") from error
-    return await value if inspect.isawaitable(value) else value
+    raise RuntimeError(f"it raised {error!r}") from error  # sys.exit() in a check or a tool must not end the program
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[tuple[Any, BaseException | None]]:

@@ -38,7 +38,7 @@ async def salvage(journal: RestateJournal, decisions: Mapping[str, Json], error:
         stop_reason=StopReason.ERROR,
         rounds=tuple(rounds.values()),
         draft_id=best.scorecard.draft_id if best else None,
-        unjudged=unjudged,
+        unjudged=(unjudged,) if unjudged else (),
         reviews=tuple(Review(draft_id=draft_id, **decision) for draft_id, decision in decisions.items()),
         error=error,
     )

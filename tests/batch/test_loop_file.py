@@ -123,6 +123,13 @@ def test_another_providers_model_gets_neither_the_address_nor_the_key(load, run,
     assert "my-own-key" not in str(requests)
 
 
+def test_another_litellm_route_is_another_provider(load, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "my-own-key")
+    text = '[generator]\nmodel = "litellm:openai/gpt-4o"\napi_key_env = "MY_KEY"'
+    models = ("litellm:openai/gpt-6-luna", "litellm:anthropic/claude-haiku-5-5", "litellm:claude-haiku-5-5")
+    assert [load(text, model=model).pattern.generator.llm._api_key for model in models] == ["my-own-key", None, None]
+
+
 def test_tools_checks_and_schemas_are_found_beside_the_file(load, run, tmp_path):
     (tmp_path / "beside_the_loop.py").write_text("def answer() -> int: return 42\ndef has_n(d): return 'n' in d")
     (tmp_path / "schema.json").write_text(json.dumps({"type": "object"}))

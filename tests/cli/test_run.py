@@ -142,3 +142,23 @@ heavy = {"openai", "anthropic", "litellm", "tiktoken", "genai_prices", "pydantic
 print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments", "note"),
+    [
+        ("Sell {product}.", ["a kettle"], "--field product="),
+        ("Sell it.", [], "pass - as the task"),
+        ("Sell {product}.", ["--field", "product=a", "--field", "colour=b"], "no use for --field colour"),
+    ],
+)
+def test_what_was_given_and_goes_unused_gets_a_note(vendor, tmp_path, template, arguments, note):
+    (tmp_path / "gate.toml").write_text(f'task = "{template}"\n{LOOP}')
+    vendor.answers += ["a", "SCORE: 9"]
+    assert note in pyagent("run", "gate.toml", *arguments, input="piped").stderr
+
+
+def test_with_no_task_the_missing_field_is_named_and_a_store_that_cannot_be_made_is_bad_input(vendor, tmp_path):
+    (tmp_path / "gate.toml").write_text(f'task = "Sell {{product}}."\n{LOOP}')
+    assert '"product"' in pyagent("run", "gate.toml", input="").stderr
+    assert pyagent("run", "gate.toml", "task", "--db", "gate.toml/runs.db").exit_code == 2

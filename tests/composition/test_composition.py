@@ -124,7 +124,7 @@ async def test_the_models_inside_a_new_pattern_are_checked_before_any_call():
     ("build", "named"),
     [
         (lambda: Pipeline([]), "stages"),
-        (lambda: Pipeline([writer()]), "Entry 1 of stages"),
+        (lambda: Pipeline(["a prompt"]), "Entry 1 of stages"),
         (lambda: OrchestratorWorkers(writer(), [wrapping("a"), wrapping("a")]), "one name twice"),
         (lambda: OrchestratorWorkers(writer(), [wrapping("a")], max_subtasks=0), "max_subtasks"),
     ],
@@ -132,3 +132,50 @@ async def test_the_models_inside_a_new_pattern_are_checked_before_any_call():
 def test_a_bad_setting_is_refused_by_name(build, named):
     with pytest.raises(ConfigError, match=named):
         build()
+
+
+class Own(Pattern):
+    def __init__(self, work, *parts):
+        self.work, self.parts = work, parts
+
+    async def execute(self, task, scope):
+        return await self.work(task, scope, *self.parts)
+
+
+async def test_a_pattern_that_runs_another_outside_its_cap_is_refused_before_any_call():
+    loop = scoring(9)
+    with pytest.raises(ConfigError, match="invoke"):
+        await Own(lambda task, scope, loop: loop.run(task), loop).run("x", max_cost=1)
+    assert loop.generator.llm.requests == []
+    assert (await loop.run("x")).passed
+
+
+async def test_a_check_that_runs_an_agent_is_warned_that_its_cost_is_left_out(caplog):
+    async def asks(draft):
+        return (await wrapping("helper").run(draft)).passed
+
+    assert (await scoring(9, checks=[asks], name="outer").run("x")).passed
+    assert "helper is run from inside outer" in caplog.text
+
+
+async def test_a_judged_draft_comes_back_rather_than_a_later_one_whose_judge_failed():
+    async def escalate(task, scope, cheap, strong):
+        await cheap.invoke(task, scope)
+        return await strong.invoke(task, scope)
+
+    strong = EvaluatorOptimizer(ScriptedLLM(["unjudged"]), judge(ProviderError("down")))
+    result = await Own(escalate, scoring(7, max_rounds=1), strong).run("x")
+    assert (result.output, result.score, result.unjudged, result.stop_reason) == ("draft 1", 7, ("unjudged",), "error")
+
+
+async def test_when_the_merger_fails_all_parts_come_back_and_no_score():
+    workers = [EvaluatorOptimizer(ScriptedLLM([f"part {name}"]), judge(9), name=name) for name in "ab"]
+    team = OrchestratorWorkers(planning([("a", "1"), ("b", "2")]), workers, merger=ScriptedLLM([ProviderError("down")]))
+    result = await team.run("x")
+    assert (result.output, result.score, result.stop_reason) == ("part a\n\npart b", None, "error")
+
+
+async def test_a_bare_model_stands_for_an_agent_and_invoke_checks_its_task():
+    assert [stage.name for stage in (await Pipeline([writer(), writer()]).run("x")).stages] == ["stage_1", "stage_2"]
+    with pytest.raises(ConfigError, match="task is empty"):
+        await Own(lambda task, scope, agent: agent.invoke("", scope), wrapping("a")).run("x")

@@ -1,6 +1,9 @@
+import contextlib
 import contextvars
 import functools
+import json
 import re
+import runpy
 import subprocess
 import sys
 import threading
@@ -35,6 +38,20 @@ def true_if_short(draft):  # noqa: RET503
         return True
 
 
+def compares_if_priced(draft):  # noqa: RET503
+    if "Price" in draft:
+        return len(draft) < 100
+
+
+def is_an_object(draft):
+    with contextlib.suppress(ValueError):
+        return isinstance(json.loads(draft), dict)
+
+
+def forgets_to_return(draft):
+    draft.startswith("Price")
+
+
 def under(limit, draft):
     return len(draft) <= limit or "Shorten it."
 
@@ -51,6 +68,7 @@ class Short:
         complains_later,
         delegates,
         Short(),
+        checks.Check("renamed", checks.Check("short", complains_if_long)),
         functools.partial(under, 10),
         lambda draft: (len(draft) <= 10, "Shorten it."),
         lambda draft: "Shorten it." if len(draft) > 10 else None,
@@ -81,6 +99,9 @@ async def test_numpy_booleans_count_as_booleans():
         lambda draft: re.search("absent", draft) and len(draft) < 99,
         re.compile("absent").search,
         true_if_short,
+        compares_if_priced,
+        is_an_object,
+        forgets_to_return,
         lambda draft: "",
         lambda draft: 0.2,
         lambda draft: 1,
@@ -109,7 +130,7 @@ async def test_a_sync_check_runs_off_the_event_loop_with_its_context():
 def test_settings_change_with_a_check_and_hold_no_secret():
     assert checks.max_words(5).settings != checks.max_words(6).settings
     assert as_check(functools.partial(under, 5)).settings != as_check(functools.partial(under, 6)).settings
-    assert as_check(functools.partial(under, object())).settings == "object"
+    assert len({as_check(functools.partial(under, each)).settings for each in (object(), object())}) == 1
     assert "sk-1" not in as_check(functools.partial(under, "sk-1")).settings
     assert "sk-1" not in checks.command(["true"], env={"KEY": "sk-1"}).settings
 
@@ -173,7 +194,9 @@ async def test_a_built_in_check_says_what_to_change(check, good, bad, told):
         *(("valid_json", {"schema": schema}, "schema") for schema in ({"type": "text"}, {"age": "integer"}, int, "a")),
         ("valid_json", {"schema": {"items": {"$ref": "other.json"}}}, "Nothing is fetched"),
         ("command", {"argv": "pytest -q"}, "argv"),
+        ("valid_json", {"schema": {"$schema": 3}}, "schema"),
         ("command", {"argv": []}, "argv"),
+        ("command", {"argv": ["no-such-program"]}, "PATH"),
         ("command", {"argv": ["a"], "filename": "../a.py"}, "filename"),
         ("command", {"argv": ["a"], "timeout": float("nan")}, "timeout"),
         ("command", {"argv": ["a"], "files": ["no-such-file"]}, "files"),
@@ -196,3 +219,24 @@ def test_what_cannot_be_a_check_is_refused_before_any_call(mistake):
 def test_importing_checks_loads_no_validator():
     program = "import sys, pyagent_patterns.judging.checks; print({'pydantic', 'jsonschema'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+CHECK = "BANNED = ['dull']\ndef check(draft, most=9):\n    return len(draft) < most and draft not in BANNED\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("<", "<=", True),
+        ("most=9", "most=8", True),
+        ("'dull'", "'dull', 'bright'", True),
+        ("    return", "    '''Short.'''\n    # A comment.\n\n    return", False),
+        ("def ", "UNUSED = 1\n\n\ndef ", False),
+    ],
+)
+def test_an_edited_function_is_another_check_unless_only_its_looks_changed(old, new, changed, tmp_path):
+    settings = []
+    for name, text in (("before.py", CHECK), ("after.py", CHECK.replace(old, new))):
+        (tmp_path / name).write_text(text)
+        settings.append(as_check(runpy.run_path(str(tmp_path / name))["check"]).settings)
+    assert (settings[0] != settings[1]) == changed

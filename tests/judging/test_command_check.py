@@ -96,3 +96,13 @@ async def test_cancelling_ends_the_process_group(tmp_path):
 async def test_a_command_that_cannot_start_is_an_error(tmp_path):
     with pytest.raises(CheckCrashed, match="cannot start"):
         await run_check(command([tmp_path / "absent"]), "x = 1")
+
+
+PAGE = "Intro.\n```sh\nls\n```\nMore.\n```sh\npwd\n```\n"
+ENDS_IN_CODE = "```\nls\n```\nBetween.\n```\npwd\n```"
+
+
+@pytest.mark.parametrize(("draft", "saved"), [(PAGE, PAGE), (f"```markdown\n{PAGE}```", PAGE), (ENDS_IN_CODE,) * 2])
+async def test_a_page_of_prose_is_checked_whole(draft, saved):
+    same = command([sys.executable, "-c", f"assert open('page.md').read() == {saved!r}"], filename="page.md")
+    assert await run_check(same, draft) is None

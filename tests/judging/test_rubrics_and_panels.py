@@ -4,6 +4,7 @@ import json
 import pytest
 
 from pyagent_patterns import ConfigError
+from pyagent_patterns.base import Agent
 from pyagent_patterns.judging import Criterion, UnreadableVerdict
 from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_providers import AuthError, ProviderError
@@ -99,7 +100,10 @@ async def test_a_panel_judges_at_once():
         ((9, 8, ProviderError("down")), 8.5, True),
         (("PASS", "PASS", "FAIL: no"), None, True),
         (("PASS", "FAIL: no"), None, False),
-        ((10, "FAIL: no", 6), 8, False),
+        ((10, "FAIL: no", 6), 6, False),
+        (("PASS", "PASS", 7), None, True),
+        (("PASS", 9, 5), 9, True),
+        (("PASS", 7), 7, False),
         (("FAIL\nSCORE: 9", 9, 5), 9, False),
     ],
 )
@@ -123,3 +127,44 @@ async def test_a_panel_short_of_a_majority_passes_nothing(votes):
 async def test_a_bad_key_on_the_panel_is_not_outvoted():
     with pytest.raises(AuthError):
         await panel(9, 9, AuthError("revoked"))
+
+
+@pytest.mark.parametrize(("threshold", "flaw", "score"), [(None, 4, 7.33), (6, 5, 8.33)])
+async def test_judges_who_each_fail_a_draft_on_another_criterion_do_not_add_up_to_a_pass(threshold, flaw, score):
+    criteria = [Criterion(name, "Good.", threshold=threshold) for name in "abc"]
+    fine = 9 if threshold is None else 10
+    result = await panel(*(marks(**dict.fromkeys("abc", fine) | {name: flaw}) for name in "abc"), criteria=criteria)
+    assert (result.passed, result.score) == (False, pytest.approx(score, abs=0.01))
+    assert "about a" in result.rounds[0].feedback
+
+
+async def test_a_majority_stands_when_the_last_judge_misses_the_runs_timeout():
+    stalled = FunctionLLM(lambda request: asyncio.sleep(600))
+    result = await EvaluatorOptimizer(writer(), [judge(9), judge(9), stalled]).run("task", timeout=2)
+    assert (result.passed, [vote.score for vote in result.rounds[0].scorecard.votes]) == (True, [9, 9, None])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "scale"),
+    [("Grade them from 1 to 10. Answer as SCORE: X", (0, 1)), ("Rate it 0-100.\nSCORE: X", (0, 10))],
+)
+def test_a_judges_prompt_that_names_another_scale_is_refused(prompt, scale):
+    with pytest.raises(ConfigError, match="Pass scale="):
+        EvaluatorOptimizer(writer(), Agent("editor", judge(), prompt), scale=scale)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reminded"),
+    [
+        ("Answer as SCORE: X\nFEEDBACK: y", True),
+        ("Give a score and 1-2 sentences, as SCORE: X", True),
+        ("Grade them from 1 to 10. Answer as SCORE: X", False),
+        ("Grade from 1 to 5, as SCORE: X/5", False),
+        ("Score types 0-3, examples 0-2 and prose 0-5. End with SCORE: total", False),
+        ("Answer PASS or FAIL: reason", False),
+    ],
+)
+async def test_a_judge_whose_prompt_has_a_format_and_no_scale_is_told_the_scale(prompt, reminded):
+    llm = judge(9)
+    await EvaluatorOptimizer(writer(), Agent("editor", llm, prompt)).run("task")
+    assert said(llm.requests[0])[0].endswith("from 0 to 10.") == reminded

@@ -117,7 +117,7 @@ async def test_a_provider_that_fails_in_round_three_leaves_the_best_of_two(caplo
     with caplog.at_level(logging.WARNING):
         result = await scoring(7, 4, ProviderError("down")).run("task")
     assert (result.output, result.score, result.stop_reason, str(result.error)) == ("draft 1", 7, "error", "down")
-    assert result.unjudged == "draft 3"
+    assert result.unjudged == ("draft 3",)
     assert len(result.cost.calls) == 5
     assert "down" in caplog.text
 

@@ -10,7 +10,7 @@ from pyagent_patterns import BudgetExceeded, PyAgentError
 from pyagent_patterns.base import Agent, Pattern, Result
 from pyagent_patterns.composition import Pipeline
 from pyagent_patterns.resolution import EvaluatorOptimizer
-from pyagent_providers import OpenAILLM, ProviderUnavailable, RateLimited, Reply, UnknownPrice, Usage
+from pyagent_providers import OpenAILLM, Price, ProviderUnavailable, RateLimited, Reply, UnknownPrice, Usage
 from pyagent_providers.testing import FunctionLLM, ScriptedLLM
 from tests.support.loops import PRICE, billed, judge, said, scoring, writer
 from tests.support.vendor import HALF_BODY, Vendor
@@ -61,7 +61,7 @@ async def test_limits_come_down_to_256_tokens_and_then_the_loop_stops_with_its_b
     generator = FunctionLLM(lambda request: "word " * 100, price=PRICE)
     result = await EvaluatorOptimizer(generator, judge(*[5] * 50), max_rounds=50).run("task", max_cost=0.02)
     limits = [request.max_tokens for request in generator.requests]
-    assert (result.stop_reason, result.score, result.unjudged) == ("budget", 5, None)
+    assert (result.stop_reason, result.score, result.unjudged) == ("budget", 5, ())
     assert limits == sorted(limits, reverse=True)
     assert 256 <= limits[-1] < limits[0] < 8192
 
@@ -134,3 +134,21 @@ async def test_the_cap_holds_for_a_pattern_that_uses_asyncio_gather():
 
     await Careless().run("task", max_cost=0.02)
     assert 0 < billed(*ledger) <= 0.02
+
+
+async def test_a_long_draft_is_not_cut_off_to_keep_money_for_an_equally_long_verdict():
+    price = Price(input=3, output=15)
+    loop = EvaluatorOptimizer(ScriptedLLM(["word " * 1200], price=price), judge(9, price=price))
+    assert (await loop.run("task", max_cost=0.08)).passed
+
+
+async def test_a_cap_too_small_for_the_judge_says_where_the_money_is():
+    loop = EvaluatorOptimizer(writer(), judge(9, price=Price(input=10, output=50)))
+    with pytest.raises(BudgetExceeded, match=r"leaves \$0.010000, but \$0.010000 of that is kept for judging"):
+        await loop.run("task", max_cost=0.01)
+
+
+async def test_an_answer_that_costs_more_than_was_reserved_is_warned_of(caplog):
+    dearer = Reply("draft", usage=Usage(1000, 200), model="gpt-4o")
+    await Agent("a", ScriptedLLM([dearer], model="gpt-4o-mini", price=None, max_tokens=300)).run("x", max_cost=1)
+    assert "the cap may be exceeded" in caplog.text

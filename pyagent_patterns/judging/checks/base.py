@@ -1,18 +1,14 @@
 """What a check is, and what its answer means."""
 
-import dis
-import functools
 import hashlib
 import inspect
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pyagent_patterns.judging.checks.functions import fingerprint, innermost, passes_with_none
 from pyagent_patterns.runtime.threads import call_function
 from pyagent_providers.errors import ConfigError, PyAgentError
-
-_LEAVING = ("RETURN_VALUE", "JUMP_FORWARD")
 
 
 class CheckCrashed(PyAgentError):
@@ -46,7 +42,7 @@ def as_check(function: Any) -> Check:
         return function
     if not callable(function):
         raise ConfigError(f"checks takes functions of the draft, such as checks.max_words(50), not {function!r}.")
-    inner = _innermost(function)
+    inner = innermost(function)
     name = getattr(inner, "__name__", type(inner).__name__).replace("<lambda>", "check")
     if inspect.isfunction(function) and function.__annotations__.get("return") in (Check, "Check"):
         raise ConfigError(f"{name} makes a check and is not one itself. Call it: {name}(...).")
@@ -56,11 +52,7 @@ def as_check(function: Any) -> Check:
         raise ConfigError(f'The check "{name}" must take the draft as its one argument: {error}.') from None
     except ValueError:
         pass  # Some functions written in C have no signature.
-    settings = ""
-    if isinstance(function, functools.partial):
-        given = [*map(_stable, function.args), *(f"{k}={_stable(v)}" for k, v in sorted(function.keywords.items()))]
-        settings = ", ".join(given)
-    return Check(name, function, settings)
+    return Check(name, function, fingerprint(function))
 
 
 async def run_check(check: Check, draft: str) -> str | None:
@@ -85,62 +77,24 @@ def _reason(check: Check, answer: Any) -> str | None:
         return None if flag else (reason or "").strip() or f'The draft fails the check "{check.name}".'
     if isinstance(answer, str) and answer.strip():
         return answer.strip()
-    if answer is None and _passes_with_none(check.function):
+    if answer is None and passes_with_none(_function_of(check)):
         return None
     shown = repr(answer) if answer is None or isinstance(answer, str) else f"a value of type {type(answer).__name__}"
     raise CheckCrashed(
         f'The check "{check.name}" returned {shown}, which could mean pass or fail. Return True to pass, and False or '
-        "the reason to reject; wrap a result such as that of re.search in bool()."
+        "the reason to reject; wrap a result such as that of re.search in bool(). If None always means pass, "
+        "annotate the function `-> str | None`."
     )
+
+
+def _function_of(check: Check) -> Any:
+    """A check may be another under a new name."""
+    return _function_of(check.function) if isinstance(check.function, Check) else check.function
 
 
 def _is_bool(value: Any) -> bool:
     kind = type(value)
     return kind is bool or (kind.__module__ == "numpy" and kind.__name__ in ("bool", "bool_"))
-
-
-def _passes_with_none(function: Any) -> bool:
-    """Whether None is this function's way to say "no complaint".
-
-    It is in `if too_long: return "Shorten it."`. But None means failure in `return re.search(...)` and in
-    `if fine: return True`, and only the function's annotation or its code can tell these apart.
-    """
-    inner = _innermost(function)
-    inner = inner if inspect.isroutine(inner) else type(inner).__call__
-    declared = str(getattr(inner, "__annotations__", {}).get("return", ""))
-    if "bool" in declared or "Match" in declared:
-        return False
-    if "str" in declared and ("None" in declared or "Optional" in declared):
-        return True
-    if not hasattr(inner, "__code__"):
-        return False
-    returned = [
-        step
-        for step, following in itertools.pairwise([*dis.get_instructions(inner), None])
-        if step and (step.opname == "RETURN_CONST" or (following and following.opname in _LEAVING))
-    ]
-    if any(step.opname == "CALL" for step in returned) and {"search", "match", "fullmatch"} & {
-        *inner.__code__.co_names
-    }:
-        return False
-    literals = [step.argval for step in returned if step.opname.endswith("_CONST")]
-    return any(value is None for value in literals) and not any(value is True for value in literals)
-
-
-def _innermost(function: Any) -> Any:
-    while isinstance(function, functools.partial | Check):
-        function = function.func if isinstance(function, functools.partial) else function.function
-    return inspect.unwrap(function)
-
-
-def _stable(value: Any) -> str:
-    """Describes an argument without a memory address or a set's order, and without text, which may be a key."""
-    if isinstance(value, str):
-        return digest(value.encode(errors="replace"))
-    if isinstance(value, list | tuple | set | frozenset | dict):
-        parts = [_stable(item) for item in (value.items() if isinstance(value, dict) else value)]
-        return f"[{', '.join(parts if isinstance(value, list | tuple) else sorted(parts))}]"
-    return repr(value) if isinstance(value, int | float | None) else type(value).__name__
 
 
 def digest(content: bytes) -> str:

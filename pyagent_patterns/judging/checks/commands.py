@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pyagent_patterns.judging.checks.base import Check, CheckCrashed, digest, whole_number
-from pyagent_patterns.judging.checks.fences import NotOneBlock, code_in
+from pyagent_patterns.judging.checks.fences import NotOneBlock, code_in, document_in
 from pyagent_patterns.runtime.threads import call_function
 from pyagent_providers.errors import ConfigError
 
@@ -24,6 +24,7 @@ _INHERITED = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "VIRTUAL_ENV", "LD_LIBRARY_PATH"),
     *("JAVA_HOME", "GOROOT", "RUSTUP_HOME", "SYSTEMROOT", "PATHEXT", "COMSPEC"),
 )
+_PROSE = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc")
 _CACHES = ("__pycache__", ".pytest_cache")
 _CONTROL_CODES = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -52,10 +53,12 @@ def command(
     whole_number("command", "max_output", max_output)
     sources = _sources(files, filename)
     extra = _variables(env)
+    if re.fullmatch(r"[\w.+-]+", arguments[0]) and not shutil.which(arguments[0], path=extra.get("PATH")):
+        raise ConfigError(f'command: argv starts with "{arguments[0]}", which is not on the PATH.')
 
     async def check(draft: str) -> str | None:
         try:
-            code = code_in(draft, allow_prose=True)
+            code = document_in(draft) if filename.lower().endswith(_PROSE) else code_in(draft, allow_prose=True)
         except NotOneBlock as error:
             return str(error)
         with tempfile.TemporaryDirectory(prefix="pyagent-check-", ignore_cleanup_errors=True) as name:

@@ -5,6 +5,7 @@ import textwrap
 
 _FENCE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)$", re.M)
 _ONE_LINE = re.compile(r"```(?:json\b)?([^\n]+)```")
+_PROSE_TAGS = ("", "md", "markdown", "mdx", "rst", "text", "txt", "plaintext", "asciidoc")
 
 
 class NotOneBlock(Exception):
@@ -20,6 +21,17 @@ def code_in(draft: str, *, allow_prose: bool) -> str:
     if not code.strip():
         raise NotOneBlock("The reply holds no code. Write it out in full.")
     return code
+
+
+def document_in(draft: str) -> str:
+    """A page of prose, whose code blocks are part of it. Only a fence around the whole is taken off."""
+    lines = draft.lstrip("\ufeff").replace("\r\n", "\n").strip().split("\n")
+    opening = _FENCE.fullmatch(lines[0])
+    if not opening or opening[2].strip().lower() not in _PROSE_TAGS or lines[-1].strip() != opening[1]:
+        return draft
+    inner = next(filter(None, map(_FENCE.fullmatch, lines[1:-1])), None)
+    closes_the_first = inner and inner[1] == opening[1] and not inner[2].strip()
+    return draft if closes_the_first else "\n".join(lines[1:-1]) + "\n"
 
 
 def _fenced(draft: str, allow_prose: bool) -> str:

@@ -94,7 +94,7 @@ def _schema_faults(schema: dict[str, Any]) -> tuple[_Faults, str]:
         schema = json.loads(source)
         kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
         kind.check_schema(schema)
-    except (jsonschema.SchemaError, TypeError, ValueError) as error:
+    except (jsonschema.SchemaError, AttributeError, TypeError, ValueError) as error:
         raise ConfigError(f"valid_json: schema is not a JSON schema: {getattr(error, 'message', error)}.") from None
     if schema and not any(key in kind.VALIDATORS or key.startswith("$") for key in schema):
         raise ConfigError(

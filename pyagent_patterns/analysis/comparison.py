@@ -117,6 +117,7 @@ def over_time(db: sqlite3.Connection, selection: Selection, split: float, margin
 def between_variants(
     db: sqlite3.Connection, selection: Selection, control: str | None, margin: float
 ) -> Iterator[Difference]:
+    selection = replace(selection, latest=True)
     cells = [cell for cell in run_cells(db, selection, "variant") if cell["key"] is not None]
     known = sorted({cell["key"] for cell in cells})
     if control is not None and control not in known:

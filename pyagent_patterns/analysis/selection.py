@@ -32,6 +32,8 @@ class Selection:
     until: float | None = None
     loop: str | None = None
     batch: str | None = None
+    latest: bool = False
+    """Whether a row that was run again, as after a prompt was mended, counts by its latest run alone."""
 
     @classmethod
     def of(
@@ -63,7 +65,11 @@ class Selection:
             "runs.name = :loop": self.loop,
             "batch = :batch": self.batch,
         }
-        return " AND ".join(sql for sql, value in conditions.items() if value is not None) or "1"
+        where = " AND ".join(sql for sql, value in conditions.items() if value is not None) or "1"
+        if not self.latest:
+            return where
+        latest = f"SELECT max(run) FROM runs WHERE {COUNTED} AND {where} GROUP BY batch, row_id"
+        return f"{where} AND (row_id IS NULL OR runs.run IN ({latest}))"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -72,7 +78,14 @@ class Selection:
 
 @contextmanager
 def reading(store: Store, selection: Selection) -> Iterator[sqlite3.Connection]:
-    """One moment of the store. A misspelt loop is refused, since it would look like a loop that never ran."""
+    """One moment of the store."""
+    check_names(store, selection)
+    with store._database.reading() as db:
+        yield db
+
+
+def check_names(store: Store, selection: Selection) -> None:
+    """A misspelt loop is refused, since it would look like a loop that never ran."""
     with store._database.reading() as db:
         if selection.loop is not None and not _has(db, "name", selection.loop):
             names = [repr(name) for (name,) in db.execute("SELECT DISTINCT name FROM runs ORDER BY name LIMIT 11")]
@@ -80,7 +93,6 @@ def reading(store: Store, selection: Selection) -> Iterator[sqlite3.Connection]:
             raise ConfigError(f"The store has no loop named {selection.loop!r:.80}. It has {known}.")
         if selection.batch is not None and not _has(db, "batch", selection.batch):
             raise ConfigError(f"The store has no batch {selection.batch!r:.80}. `pyagent runs --json` shows the ids.")
-        yield db
 
 
 def seconds_of(when: When | None, now: float, name: str) -> float | None:

@@ -19,7 +19,8 @@ Cell = sqlite3.Row
 _CELL = "{key} AS key, runs.name AS loop, scale_low, scale_high"
 _RUNS = f"""
     SELECT {_CELL}, count(*) AS runs, sum(final) AS finished, total(final AND passed) AS passed,
-        total(stop_reason = 'error') AS errors, total(stop_reason IN ('budget', 'timeout')) AS stopped,
+        total(stop_reason = 'error' AND error IS NOT 'BatchStopped') AS errors,
+        total(stop_reason IN ('budget', 'timeout') OR error IS 'BatchStopped') AS stopped,
         total(stop_reason = 'awaiting_review') AS awaiting_review, total(stop_reason IS NULL) AS under_way,
         count(score) FILTER (WHERE final) AS scored, total(score) FILTER (WHERE final) AS scores,
         total(score * score) FILTER (WHERE final) AS squares,

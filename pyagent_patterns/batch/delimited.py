@@ -3,11 +3,13 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from itertools import islice
 from typing import Any, TextIO
 
-from pyagent_patterns.batch.records import MAX_ROW_CHARACTERS, Record, is_fence, lines_of
+from pyagent_patterns.batch.records import MAX_ROW_CHARACTERS, Record, is_fence, lines_of, tidy, too_long
 from pyagent_patterns.batch.tables import HEADER_WITHIN, Header, find_header, no_header, table_records
+from pyagent_patterns.batch.templates import column_key
 from pyagent_providers.errors import ConfigError
 
 SEPARATORS = ",;\t|"
@@ -15,17 +17,37 @@ _NONE = "\x1f"
 """For a file of one column, whose commas are text."""
 
 
-def layout(text: TextIO, fields: Sequence[str], separators: str = SEPARATORS) -> tuple[str, Header] | None:
+def _layout(text: TextIO, fields: Sequence[str]) -> tuple[str, Header] | None:
     """The separator under which a row near the top has the needed columns, and that row."""
-    found = [(each, header) for each in separators if (header := find_header(_top(text, each), fields))]
+    found = [(each, header) for each in SEPARATORS if (header := find_header(_top(text, each), fields))]
     if not found:
         return None
     separator, header = max(found, key=lambda pair: (pair[1].width, len(pair[1].cells)))
     return (separator if len(header.cells) > 1 else _NONE), header
 
 
+def starts_like_a_table(text: TextIO, fields: Sequence[str]) -> bool:
+    """Whether a file that could be one task a line has a header, be it one that lacks the needed column."""
+    known = ["id", *map(column_key, fields)]
+    for separator in SEPARATORS:
+        top = [row for row in _top(text, separator) if "".join(row).strip()]
+        if not top:
+            continue
+        names = [column_key(tidy(cell)) for cell in top[0]]
+        even = len(names) > 1 and len(top) > 1 and len(top[1]) == len(names)
+        if fields and names == known[1:]:
+            return True
+        if even and (separator == "\t" or any(get_close_matches(name[:100], known, 1, 0.8) for name in names)):
+            return True
+        # Under a title, a row of short names. A sentence may hold the field's name between commas too.
+        header = find_header(top, fields)
+        if header and header.width > 1 and (separator == "\t" or "id" in map(column_key, header.cells)):
+            return True
+    return False
+
+
 def delimited_records(text: TextIO, fields: Sequence[str]) -> Iterator[Record]:
-    found = layout(text, fields)
+    found = _layout(text, fields)
     if found is None:
         for _ in islice(_rows(text, ",", strict=False), HEADER_WITHIN):
             pass  # a line that is too long is the likelier cause, and raises here
@@ -72,7 +94,9 @@ def _rows(
                     place = f"row {number}" if number == line else f"row {number} (line {line})"
                     yield place, [] if len(cells) == 1 and is_fence(cells[0]) else cells
                 line = first + reader.line_num
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise ConfigError(f"{too_long(f'line {line}')} Look for a quote that is not closed.") from None
         raise ConfigError(
             f"line {line} has a quote that is not closed where its cell ends. "
             'Put quotes around the whole cell, and write a quote inside it as "".'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from bisect import insort
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pyagent_patterns.runtime.errors import BudgetExceeded
@@ -42,7 +43,7 @@ class BatchGate:
         self._paused: dict[str, float] = {}
         self._waiting: list[_Waiter] = []
         self._timer: asyncio.TimerHandle | None = None
-        self.stopped = False
+        self._stopped = asyncio.Event()
         self.dearest = 0.0
         """The highest worst case of a call that was let through."""
         self.refused: float | None = None
@@ -51,6 +52,10 @@ class BatchGate:
     @property
     def capped(self) -> bool:
         return self._cap is not None
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
 
     @property
     def spent(self) -> float:
@@ -66,7 +71,7 @@ class BatchGate:
 
     def stop(self) -> None:
         """Let no more calls through. Those in flight land."""
-        self.stopped = True
+        self._stopped.set()
         self._let_through()
 
     async def admit(self, rank: int, llm: LLM, usd: float) -> None:
@@ -91,6 +96,11 @@ class BatchGate:
     def slow_down(self, llm: LLM, seconds: float) -> None:
         until = asyncio.get_running_loop().time() + seconds
         self._paused[llm.model] = max(until, self._paused.get(llm.model, 0.0))
+
+    async def pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopped.wait()
 
     def _let_through(self) -> None:
         if self._timer:
@@ -155,6 +165,9 @@ class RowGate:
 
     def slow_down(self, llm: LLM, seconds: float) -> None:
         self._shared.slow_down(llm, seconds)
+
+    async def pause(self, seconds: float) -> None:
+        await self._shared.pause(seconds)
 
 
 def _whole(usd: float) -> int:

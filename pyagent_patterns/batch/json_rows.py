@@ -93,6 +93,8 @@ class _Reader:
             except ValueError:
                 raise ConfigError(f"{place} has a number with too many digits. Put it in quotes.") from None
             else:
+                if end - self.at > MAX_ROW_CHARACTERS:
+                    raise too_long(place)
                 self.advance(end)
                 return value
 

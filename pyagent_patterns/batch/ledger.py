@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain, product
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from pyagent_patterns.runtime.errors import StopReason
 from pyagent_patterns.runtime.journal import digest_of
 from pyagent_patterns.store import Store
 from pyagent_patterns.store.encoding import pack, plain, unpack
+from pyagent_providers.metering import worst_case
+from pyagent_providers.protocol import LLM
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +69,8 @@ class Ledger:
                 started = any(map(_was_started, filter(None, runs)))
                 self._plan.mark(Pending(row, started, standing))
         self._plan.seal()
+        if not self._chosen:
+            await self._follow_links(locks)
 
     @property
     def counted(self) -> list[str]:
@@ -72,16 +79,31 @@ class Ledger:
 
     def spend(self) -> Spend:
         paid, unconfirmed, complete = 0.0, 0.0, True
-        for name in self.counted:
-            sql = "SELECT total(unconfirmed), total(NOT complete) FROM runs WHERE batch = ?"
-            [(held, unpriced)] = self._store._query(sql, (name,))
-            paid += self._store.spent(name) - held
-            unconfirmed, complete = unconfirmed + held, complete and not unpriced
+        sums = "SELECT total(cost), total(unconfirmed), total(NOT complete) FROM {} WHERE batch = ?"
+        for name, table in product(self.counted, ("runs", "pruned_batches")):
+            [(cost, held, unpriced)] = self._store._query(sums.format(table), (name,))
+            paid, unconfirmed, complete = paid + cost, unconfirmed + held, complete and not unpriced
         if self._chosen and self.others:
             for run in (run for row in self._plan for run in self._runs(row) if run and run["batch"] in self.others):
                 paid += run["cost"]
                 unconfirmed, complete = unconfirmed + run["unconfirmed"], complete and bool(run["complete"])
         return Spend(round(paid, 12), round(unconfirmed, 12), complete)
+
+    def unpriced(self, models: Sequence[LLM]) -> float:
+        """The most that the calls which had no price would cost at the prices that `models` have now."""
+        sql = """
+            SELECT calls.model, count(*), total(input_tokens), total(output_tokens) FROM runs JOIN calls USING (run)
+            WHERE batch = ? AND NOT complete AND usd IS NULL GROUP BY 1
+        """
+        usd = 0.0
+        for model, calls, read, written in chain(*(self._store._query(sql, (name,)) for name in self.counted)):
+            candidates = [llm for llm in models if llm.model == model] or models
+            each = (worst_case(llm, ceil(read / calls), ceil(written / calls)) or 0.0 for llm in candidates)
+            usd += calls * max(each, default=0.0)
+        return usd
+
+    def was_pruned(self) -> bool:
+        return any(self._store._query("SELECT 1 FROM pruned_batches WHERE batch = ?", (name,)) for name in self.counted)
 
     async def superseded(self) -> str | None:
         """A notice, if rows are about to be paid for again because they or the loop have changed."""
@@ -89,8 +111,8 @@ class Ledger:
         if sum(self._store._query(sql, (name,))[0][0] for name in self.counted) <= self._finished_runs:
             return None
         again, latest = bytearray(self._plan.size + 1), None
-        async for run_id, key in taking_turns(self._finished()):
-            if (row := self._plan.unstarted(key)) and run_id not in self._work.run_ids(row):
+        async for run_id, key, task in taking_turns(self._finished()):
+            if (row := self._plan.unstarted(key, task)) and run_id not in self._work.run_ids(row):
                 again[row.number], latest = 1, (row, run_id)
         if latest is None:
             return None
@@ -98,19 +120,37 @@ class Ledger:
         rows = "1 row was finished before and is" if count == 1 else f"{count:,} rows were finished before and are"
         return f"{rows} run anew, since {self._difference(*latest)} changed. The earlier results stay in the store."
 
-    def _finished(self) -> Iterator[tuple[str, str]]:
-        sql = "SELECT run, id, row_id FROM runs WHERE batch = ? AND final = 1 AND run > ? ORDER BY run LIMIT 1000"
+    async def _follow_links(self, locks: ExitStack | None) -> None:
+        """A shared row shows that two names are one batch. That is kept, since an edit may leave no row shared."""
+        if locks is not None and self.others:
+            await self._store._link(self._name, self.others)
+        sql = """
+            WITH RECURSIVE linked (name) AS (
+                SELECT value FROM json_each(?) UNION SELECT other FROM batch_links JOIN linked ON batch = name
+            ) SELECT name FROM linked
+        """
+        for (other,) in self._store._query(sql, (json.dumps([self._name, *self.others]),)):
+            if other != self._name and other not in self.others:
+                self._lock(other, locks)
+                self.others.add(other)
+
+    def _finished(self) -> Iterator[tuple[str, str, str]]:
+        sql = """
+            SELECT run, id, row_id, task FROM runs JOIN tasks USING (run)
+            WHERE batch = ? AND final = 1 AND run > ? ORDER BY run LIMIT 100
+        """
         for name in self.counted:
             last = 0
             while page := self._store._query(sql, (name, last)):
-                yield from ((run_id, key) for _, run_id, key in page)
+                yield from ((run_id, key, unpack(task)) for _, run_id, key, task in page)
                 last = page[-1][0]
 
     def _difference(self, row: Row, earlier_id: str) -> str:
         earlier, job = self._store.history(earlier_id), self._plan.job(row)
         old, new = dict(earlier.settings), unpack(pack(job.pattern._settings()))
         names = [name for name in old | new if old.get(name) != new.get(name)][:5]
-        return ", ".join(names + ["the task"] * (earlier.task != job.task)) or "the variants"
+        names += ["the task"] * (earlier.task != job.task) + ["the id"] * (earlier.summary.row != row.key)
+        return ", ".join(names) or "the variants"
 
     def _runs(self, row: Row) -> list[Any]:
         sql = "SELECT batch, final, stop_reason, error, cost, unconfirmed, complete FROM runs WHERE id = ?"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import inspect
 import json
 import os
 import re
@@ -27,6 +28,9 @@ _OTHER_FORMATS = (".json", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".toml",
 # Some readers end a line at these, and a terminal obeys some.
 _BETTER_ESCAPED = re.compile("[\x7f-\x9f\u2028\u2029]")
 _FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
+# Where lists are separated by semicolons, Excel starts a cell after each one and each line break, quoted or not.
+# A bullet or a mention can do no harm there unless it holds a call or a link to another program.
+_INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[ "]{0,200}+(?:=|[+\-@][^;\r\n]{0,200}?(?:\w\(|\|)))')
 _NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 
 
@@ -36,6 +40,8 @@ class OutputError(PyAgentError):
 
 def check_output(out: Out, keep: Mapping[Path, str]) -> None:
     """Refuse, before any money is spent, a file that cannot be written or is one of those to `keep`."""
+    if inspect.iscoroutinefunction(out):
+        raise ConfigError("out is called and not awaited, so it must be a plain function, such as a list's append.")
     if out is None or callable(out):
         return
     if not isinstance(out, str | os.PathLike):
@@ -49,7 +55,7 @@ def check_output(out: Out, keep: Mapping[Path, str]) -> None:
             raise ConfigError(f"Results are written as .jsonl or .csv, not {suffix}. Choose another name for them.")
     if os.path.isdir(target):
         raise ConfigError(f"{path} is a folder. Name a file for the results, such as {path / 'results.jsonl'}.")
-    if _is_stream(path):
+    if is_stream(path):
         return
     try:
         _open_new(draft := _beside(target)).close()
@@ -66,7 +72,7 @@ def writing(out: Out, columns: Sequence[str]) -> Iterator[Write]:
         return
     path = Path(out)
     try:
-        with path.open("w", **_TEXT) if _is_stream(path) else _replacing(Path(os.path.realpath(path))) as file:
+        with path.open("w", **_TEXT) if is_stream(path) else _replacing(Path(os.path.realpath(path))) as file:
             yield _csv(file, columns) if path.suffix.lower() == ".csv" else lambda line: file.write(_jsonl(line))
     except OSError as error:
         raise OutputError(
@@ -104,7 +110,7 @@ def _open_new(path: Path) -> TextIO:
     return file
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether it is a pipe or a device, which is written to and never replaced."""
     return str(path) in ("/dev/stdout", "/dev/stderr") or (os.path.exists(path) and not os.path.isfile(path))
 
@@ -143,4 +149,5 @@ def _csv(file: TextIO, columns: Sequence[str]) -> Write:
 def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value, ensure_ascii=False)
+    value = _INNER_FORMULA.sub("'", value)
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value

@@ -26,6 +26,7 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE rows (
     number INTEGER PRIMARY KEY, place TEXT, key TEXT UNIQUE, variant TEXT, run_id TEXT, input TEXT
 );
+CREATE TABLE tasks (digest TEXT, number INTEGER, PRIMARY KEY (digest, number)) WITHOUT ROWID;
 CREATE TABLE seen (digest TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID;
 CREATE TABLE pending (number INTEGER PRIMARY KEY, started INTEGER, standing TEXT);
 """
@@ -114,10 +115,15 @@ class Plan:
                 for *values, standing in self._db.execute(sql, (started,)):
                     yield Pending(self._row(values), started, standing)
 
-    def unstarted(self, key: str) -> Row | None:
-        sql = "SELECT rows.* FROM rows JOIN pending USING (number) WHERE key = ? AND NOT started"
+    def unstarted(self, key: str, task: str) -> Row | None:
+        """The row that is yet to start and has this key, or else this task."""
+        sql = """
+            SELECT rows.* FROM rows JOIN pending USING (number) WHERE NOT started AND number = coalesce(
+                (SELECT number FROM rows WHERE key = ?), (SELECT max(number) FROM tasks WHERE digest = ?)
+            )
+        """
         with _on_disk():
-            return next(map(self._row, self._db.execute(sql, (key,))), None)
+            return next(map(self._row, self._db.execute(sql, (key, digest_of(task)))), None)
 
     def _add(self, record: Record) -> None:
         place, values = record.place, record.value
@@ -139,6 +145,7 @@ class Plan:
             run_id = digest_of([run_id, self._count(run_id)])
         self.size += 1
         self.fingerprint ^= int(digest_of([key, content]), 16)
+        self._db.execute("INSERT INTO tasks VALUES (?, ?)", (digest_of(task), self.size))
         try:
             row = self.size, place, key, variant, run_id[:20], json.dumps(values)
             self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import Self
 
 from pyagent_patterns.base.arguments import is_number, one_line, whole_number
 from pyagent_patterns.base.result import Result
 from pyagent_patterns.base.running import Job, RunOptions
+from pyagent_patterns.batch.earlier_results import set_aside
 from pyagent_patterns.batch.gate import BatchGate, BatchStopped, RowGate
 from pyagent_patterns.batch.ledger import Ledger, Spend, default_name
 from pyagent_patterns.batch.loop_spec import LoopSpec
@@ -22,7 +24,7 @@ from pyagent_patterns.batch.scheduler import Scheduler
 from pyagent_patterns.batch.summary import FINISHED, BatchSummary, Estimate, standing_of
 from pyagent_patterns.batch.task_files import Source
 from pyagent_patterns.batch.work import RowWork
-from pyagent_patterns.runtime.errors import BudgetExceeded, StopReason, error_to_json
+from pyagent_patterns.runtime.errors import BudgetExceeded, StopReason, error_from_json, error_to_json
 from pyagent_patterns.runtime.events import Event
 from pyagent_patterns.runtime.journal import Json
 from pyagent_patterns.runtime.scope import logger
@@ -37,11 +39,13 @@ from pyagent_providers.errors import (
     QuotaExhausted,
     UnknownPrice,
 )
+from pyagent_providers.loading import load_once
+from pyagent_providers.prices import price_table
 
 DEFAULT_CONCURRENCY = 8
 MAX_CONCURRENCY = 2_000
 OUTAGE = 20
-"""So many new rows running that fail after all their retries mean that the vendor is down."""
+"""So many new rows running that fail mean that the vendor is down or, if none has finished, the loop broken."""
 _FAILS_EVERY_ROW = (AuthError, QuotaExhausted, ModelNotFound, UnknownPrice, StoreError)
 _TICK = 0.25
 
@@ -70,8 +74,8 @@ class BatchOptions:
             raise ConfigError(f"rpm must be a number of requests a minute, 0.01 or more, not {self.rpm!r}.")
         if self.name is not None:
             one_line("name", self.name)
-        if self.on_progress is not None and not callable(self.on_progress):
-            raise ConfigError("on_progress must be a function that takes a BatchSummary.")
+        if self.on_progress is not None and (not callable(self.on_progress) or iscoroutinefunction(self.on_progress)):
+            raise ConfigError("on_progress must be a plain function that takes a BatchSummary.")
 
 
 class Batch:
@@ -121,6 +125,7 @@ class Batch:
         rows = iter(self.plan)
         if self._store:
             await self._survey(self._store, None)
+            self._after = self._before
             rows = (pending.row for pending in self.plan.pending())
         least, most, calls, dearest, priced, bounded = 0.0, 0.0, 0, 0.0, True, True
         async for row in taking_turns(rows):
@@ -150,7 +155,10 @@ class Batch:
         if not isinstance(store, Store):
             raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
         ledger = await self._survey(store, self._held)
-        spent = self._before.paid + self._before.unconfirmed
+        if notice := await set_aside(options.out, store):
+            options.on_notice(notice)
+        self._counts["unfinished"] += self._counts.pop("errors", 0)  # they are about to be tried again
+        spent = self._before.paid + self._before.unconfirmed + await self._unpriced(ledger)
         self._gate = BatchGate(max_cost=options.max_cost, spent=spent, rpm=options.rpm)
         self._work.begin(self._gate, options.concurrency)
         if first := next(self.plan.pending(), None):
@@ -200,12 +208,23 @@ class Batch:
         if self._reused < self.plan.size:
             if notice := await ledger.superseded():
                 options.on_notice(notice)
+            if ledger.was_pruned():
+                options.on_notice("Runs of this batch were pruned. Any row that they had finished is paid for again.")
             if options.max_cost is not None and (others := ledger.counted[1:]):
                 options.on_notice(
                     f'Some of these rows belong to the batch "{others[0]}", so the cap counts all that it spent. '
                     "For a cap of its own, give this batch a --name."
                 )
         return ledger
+
+    async def _unpriced(self, ledger: Ledger) -> float:
+        """Calls that were made before a model had a price were not free."""
+        if self._options.max_cost is None or self._before.complete:
+            return 0.0
+        await load_once(price_table)
+        if usd := ledger.unpriced([llm for part in self._spec.pattern._walk() for llm in part._models()]):
+            self._options.on_notice(f"Earlier calls had no price. At today's, the cap counts ${usd:.6f} for them.")
+        return usd
 
     async def _supervise(self, rows: asyncio.Task[None]) -> None:
         cancelled = None
@@ -234,7 +253,7 @@ class Batch:
             self._unstored[row.number] = error_to_json(error)
             result = _failed(row, error)
         standing = standing_of(result.stop_reason, type(result.error).__name__)
-        self._counts[pending.standing] -= 1
+        self._counts["unfinished" if pending.standing == "errors" else pending.standing] -= 1
         self._counts[standing] += 1
         if standing in FINISHED:
             self._failures_running = 0
@@ -249,10 +268,13 @@ class Batch:
         if self._options.on_row_error:
             self._options.on_row_error(pending.row, error)
         # Rows that failed before do not count, or they would bar the way to the others each time.
-        if isinstance(error, ProviderError) and error.retryable and pending.standing != "errors":
+        outage = isinstance(error, ProviderError) and error.retryable
+        never_worked = not any(self._counts[standing] for standing in (*FINISHED, "awaiting_review"))
+        if (outage or never_worked) and pending.standing != "errors":
             self._failures_running += 1
             if self._failures_running >= OUTAGE:
-                self._stop(type(error)(f"{OUTAGE} rows running have failed, the last with: {error}"))
+                message = f"{OUTAGE} rows running have failed, the last with: {error}"
+                self._stop(error_from_json(error_to_json(error) | {"message": message}))
 
     def _run_options(self, row: Row, gate: RowGate) -> RunOptions:
         labels = {**self._options.labels, "batch": self.name, "row": row.key}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from pyagent_patterns.batch.records import MAX_COLUMNS, Record, tidy
+from pyagent_patterns.batch.records import MAX_COLUMNS, MAX_ROW_CHARACTERS, Record, tidy, too_long
 from pyagent_patterns.batch.templates import column_key
 from pyagent_providers.errors import ConfigError
 
@@ -76,6 +76,8 @@ def table_records(
     names = _unique(titles, needed)
     vital = [index for index, title in enumerate(titles) if column_key(title) in needed]
     for place, raw in rows:
+        if max(map(len, raw), default=0) > MAX_ROW_CHARACTERS:
+            raise too_long(place)
         cells = [tidy(cell) for cell in raw]
         for index in vital:
             if index < len(raw) and isinstance(cell := raw[index], Unusable):

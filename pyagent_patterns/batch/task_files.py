@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from pyagent_patterns.batch.decoding import encoding_of, undecodable_line
-from pyagent_patterns.batch.delimited import SEPARATORS, delimited_records, layout
+from pyagent_patterns.batch.delimited import delimited_records, starts_like_a_table
 from pyagent_patterns.batch.json_rows import json_records
 from pyagent_patterns.batch.records import MAX_DEPTH, Record, lines_of, tidy
 from pyagent_patterns.batch.tables import missing_columns
@@ -66,6 +66,8 @@ class Source:
                 if head.startswith(b"PK\x03\x04"):
                     yield from workbook_records(file, fields, self.sheet)
                     return
+                if self.sheet is not None:
+                    raise ConfigError("it is no .xlsx workbook, so it has no sheets. Drop --sheet.")
                 for mark, kind in _NOT_TEXT.items():
                     if head.startswith(mark):
                         raise ConfigError(f"it is {kind}. Save it as CSV, JSONL or .xlsx.")
@@ -95,13 +97,21 @@ def _from_text(text: TextIO, suffix: str, fields: Sequence[str]) -> Iterator[Rec
     if suffix in (".csv", ".tsv", ".tab", ".xlsx", ".xls"):
         return delimited_records(text, fields)
     text.seek(0)
-    if suffix != ".txt" and "".join(text.read(200).split()).startswith(('{"', '[{"', '["')):
+    top = "".join(text.read(200).split())
+    if top.startswith(('{"', '[{"', '["')) and (suffix != ".txt" or _starts_with_a_row(text, fields)):
         return json_records(text, fields)
-    # Excel saves tab-separated tables as .txt.
-    table = layout(text, fields, "\t" if suffix == ".txt" else SEPARATORS)
-    if len(fields) > 1 or (table and table[1].width > 1):
+    if len(fields) > 1 or starts_like_a_table(text, fields):
         return delimited_records(text, fields)
     return (Record(f"line {number}", task) for number, line in enumerate(lines_of(text), 1) if (task := tidy(line)))
+
+
+def _starts_with_a_row(text: TextIO, fields: Sequence[str]) -> bool:
+    """A task may be JSON itself, so only an object that has the needed columns, or an id, counts."""
+    try:
+        first = next(json_records(text, fields)).value
+    except (ConfigError, StopIteration):
+        return False
+    return isinstance(first, Mapping) and not {"id", *map(column_key, fields)}.isdisjoint(map(column_key, first))
 
 
 def _from_python(rows: Any) -> Iterator[Record]:

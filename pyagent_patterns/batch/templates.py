@@ -18,6 +18,8 @@ _FIELD = re.compile(rf"\{{\{{({_NAME})\}}\}}|\{{({_NAME})\}}")
 
 def column_key(name: str) -> str:
     """A column's name without what people vary: its case, and spaces, hyphens or underscores between words."""
+    if len(name) > 1000:  # no field is that long, and normalising a run of accents takes quadratic time
+        return name
     return "_".join(re.sub(r"[_\-]", " ", unicodedata.normalize("NFKC", name).casefold()).split())
 
 

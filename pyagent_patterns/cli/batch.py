@@ -128,12 +128,19 @@ async def run_until_interrupted(batch: Batch, say: Callable[[str], object]) -> B
             signal.signal(number, handler)
 
     async with batch:
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        numbers = _stopping_signals() if threading.current_thread() is threading.main_thread() else ()
         earlier = {each: signal.signal(each, lambda *_: loop.call_soon_threadsafe(interrupt)) for each in numbers}
         try:
             return await batch.run()
         finally:
             restore()
+
+
+def _stopping_signals() -> list[int]:
+    """A closed terminal stops the batch too, unless it runs under nohup."""
+    hang_up = getattr(signal, "SIGHUP", None)
+    heard = [hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else []
+    return [signal.SIGINT, signal.SIGTERM, *heard]
 
 
 def exit_code(summary: BatchSummary, min_pass_rate: float | None = None) -> int:

@@ -38,6 +38,8 @@ def command(
     --field for the loop's template.
     """
     spec = load_loop(loop, model=model)
+    if is_id("card", draft):
+        raise click.UsageError("That is a scorecard's id. Give the id of a draft, which starts with draft_.")
     if draft and is_id("draft", draft):
         store = common.open_store(db, create=False)
         step = as_loop(with_fields(spec, fields)).evaluate(

@@ -2,6 +2,7 @@
 
 import click
 
+from pyagent_patterns.analysis.selection import Selection, check_names
 from pyagent_patterns.cli import common
 from pyagent_patterns.report.stored_view import runs_table
 from pyagent_patterns.report.text import console
@@ -23,7 +24,8 @@ def command(
 ) -> None:
     """List stored runs, newest first."""
     store = common.open_store(db, create=False)
-    found = store.runs(name=name, batch=batch, state=state, since=since, limit=limit + 1)
+    check_names(store, Selection.of(store, loop=name, batch=batch))
+    found = store.runs(loop=name, batch=batch, state=state, since=since, limit=limit + 1)
     runs = found[:limit]
     if as_json:
         common.print_json([run.to_dict() for run in runs])

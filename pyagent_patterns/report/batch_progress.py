@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import suppress
 from datetime import timedelta
 
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -49,18 +50,19 @@ class BatchProgress:
             self._live.stop()
 
     def update(self, now: BatchSummary) -> None:
-        done, spent, clock = now.rows - now.unfinished, now.cost_estimate + now.unconfirmed, time.monotonic()
-        self._pace.append((clock, done, spent))
+        done, used, clock = now.rows - now.unfinished, now.cost_estimate + now.unconfirmed, time.monotonic()
+        self._pace.append((clock, done, used))
         cap = "" if self._max_cost is None else f" of {money(self._max_cost)}"
         parts = [f"{done:,}/{now.rows:,} done", f"{now.passed:,} passed"]
         parts += [f"{now.errors:,} with errors"] if now.errors else []
-        parts += [f"{money(spent)}{cap} spent", *self._time_left(now)]
-        line = Text(", ".join(parts))
+        parts += [f"{money(now.cost_estimate)}{cap} spent"]
+        parts += [f"{money(now.unconfirmed)} unconfirmed"] if now.unconfirmed else []
+        line = Text(", ".join(parts + self._time_left(now)))
         if self._console.is_interactive:
-            grid = Table.grid(padding=(0, 1))
-            width = min(30, max(self._console.width - len(line) - 6, 4))  # with room for an echoed ^C^C
-            grid.add_row(ProgressBar(now.rows, done, width, complete_style="cyan", finished_style="cyan"), line)
-            self._live.update(grid)
+            width = min(60, self._console.width - 6)  # with room for an echoed ^C^C
+            bar = Table.grid()
+            bar.add_row(ProgressBar(now.rows, done, width, complete_style="cyan", finished_style="cyan"))
+            self._live.update(Group(line, bar))
         elif clock >= self._next_line:
             self._next_line = clock + _QUIET_SECONDS
             self._say(line)

@@ -29,7 +29,9 @@ def summary_text(summary: BatchSummary, min_pass_rate: float | None) -> Text:
             lines.append(Text(f"The pass rate is below {needed}.", "red"))
     if summary.awaiting_review:
         lines.append(Text("Decide on the waiting drafts with `pyagent review`."))
-    if not summary.finished:
+    if summary.errors and not (summary.unfinished or summary.awaiting_review or summary.error):
+        lines.append(Text("The results say what each error was. Mend its cause, and the same command tries again."))
+    elif not summary.finished:
         how = " with a higher --max-cost" if isinstance(summary.error, BudgetExceeded) else ""
         lines.append(Text(f"To go on, run the same command again{how}. What is done costs nothing more."))
     return Text("\n").join(lines)

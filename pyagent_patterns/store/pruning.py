@@ -50,8 +50,9 @@ def tidy_up(db: sqlite3.Connection, *, shrink: bool) -> None:
 
 def _remove(db: sqlite3.Connection, run: int) -> None:
     db.execute(
-        "INSERT INTO pruned_batches SELECT batch, cost + unconfirmed FROM runs WHERE run = ? AND batch IS NOT NULL "
-        "ON CONFLICT (batch) DO UPDATE SET usd = usd + excluded.usd",
+        "INSERT INTO pruned_batches SELECT batch, cost, unconfirmed, complete FROM runs "
+        "WHERE run = ? AND batch IS NOT NULL ON CONFLICT (batch) DO UPDATE SET cost = cost + excluded.cost, "
+        "unconfirmed = unconfirmed + excluded.unconfirmed, complete = complete AND excluded.complete",
         (run,),
     )
     db.execute("DELETE FROM runs WHERE run = ?", (run,))

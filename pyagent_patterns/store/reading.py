@@ -82,7 +82,7 @@ def scorecards_of(db: sqlite3.Connection, run: int) -> dict[str, Scorecard]:
 
 
 def _summary(row: sqlite3.Row) -> RunSummary:
-    same = ("kind", "name", "model", "batch", "variant", "purpose", "rounds", "unconfirmed", "trace_id")
+    same = ("kind", "name", "model", "batch", "variant", "purpose", "rounds", "unconfirmed", "error", "trace_id")
     return RunSummary(
         **{name: row[name] for name in same},
         run_id=row["id"],

@@ -31,6 +31,8 @@ class RunSummary:
     started: datetime
     updated: datetime
     stop_reason: StopReason | None
+    error: str | None
+    """The type of what stopped it."""
     passed: bool
     score: float | None
     rounds: int | None

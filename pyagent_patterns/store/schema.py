@@ -164,7 +164,10 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_run ON labels (run_id);
 
-CREATE TABLE pruned_batches (batch TEXT PRIMARY KEY, usd REAL NOT NULL);
+CREATE TABLE pruned_batches (
+    batch TEXT PRIMARY KEY, cost REAL NOT NULL, unconfirmed REAL NOT NULL, complete INTEGER NOT NULL
+);
+CREATE TABLE batch_links (batch TEXT NOT NULL, other TEXT NOT NULL, PRIMARY KEY (batch, other));
 """
 
 MIGRATIONS = (_FORMAT_1,)

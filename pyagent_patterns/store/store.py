@@ -18,7 +18,7 @@ from pyagent_patterns.runtime.drafts import Draft
 from pyagent_patterns.runtime.journal import Json, RunSpec, StoredRun
 from pyagent_patterns.runtime.scorecards import Scorecard
 from pyagent_patterns.store import file, journal, locks, pruning, reading, recording, reviews
-from pyagent_patterns.store.database import Database
+from pyagent_patterns.store.database import Database, execute
 from pyagent_patterns.store.encoding import plain
 from pyagent_patterns.store.errors import NotStored, RunBusy, as_store_errors
 from pyagent_patterns.store.periods import When, parse_moment
@@ -80,7 +80,7 @@ class Store:
     def runs(
         self,
         *,
-        name: str | None = None,
+        loop: str | None = None,
         batch: str | None = None,
         state: str | None = None,
         since: When | None = None,
@@ -90,7 +90,7 @@ class Store:
         if state is not None and state not in STATES:
             raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}.")
         start = None if since is None else parse_moment(since, now=self._clock(), name="since")
-        conditions = {"name = ?": name, "batch = ?": batch, "started >= ?": start}
+        conditions = {"name = ?": loop, "batch = ?": batch, "started >= ?": start}
         if state:
             conditions[f"({STATES[state]}) = ?"] = 1
         with self._database.reading() as db:
@@ -126,7 +126,7 @@ class Store:
         """The dollars that count against a batch's cap: paid, held or lost, in pruned runs too."""
         sql = """
             SELECT (SELECT total(cost + unconfirmed) FROM runs WHERE batch = :batch)
-                + (SELECT total(usd) FROM pruned_batches WHERE batch = :batch)
+                + (SELECT total(cost + unconfirmed) FROM pruned_batches WHERE batch = :batch)
         """
         return float(self._query(sql, {"batch": plain(batch)})[0][0])
 
@@ -143,10 +143,10 @@ class Store:
         with self._database.connection() as db, file.transaction(db):
             return reviews.decide(db, run_id, decision, text, draft_id, self._clock())
 
-    def labels(self, name: str | None = None) -> list[Label]:
+    def labels(self, loop: str | None = None) -> list[Label]:
         """People's decisions, oldest first, on all loops or on the one of that name."""
         with self._database.reading() as db:
-            return reviews.labels(db, "name", name)
+            return reviews.labels(db, "name", loop)
 
     def prune(self, before: When, *, unfinished: bool = False, dry_run: bool = False, shrink: bool = False) -> Pruned:
         """Remove finished runs that last changed before then. Labels stay, and so does what each batch has spent.
@@ -175,6 +175,11 @@ class Store:
         """The ids of a batch's runs that were started and are not final, oldest first."""
         found = self._query("SELECT id FROM runs WHERE batch = ? AND final = 0 ORDER BY run", (plain(batch),))
         return [run_id for (run_id,) in found]
+
+    async def _link(self, batch: str, others: Iterable[str]) -> None:
+        """Remember that these batches count against that one's cap."""
+        links = [("INSERT OR IGNORE INTO batch_links VALUES (?, ?)", (plain(batch), other)) for other in others]
+        await self._database.write(partial(execute, links))
 
     def _running(self, run_id: str) -> bool:
         """Whether a run has an owner now."""

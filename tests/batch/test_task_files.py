@@ -222,3 +222,25 @@ def test_a_damaged_file_gives_rows_or_an_error_of_ours(read):
         except ConfigError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("name", ["tasks.txt", "stdin"])
+@pytest.mark.parametrize(
+    "content",
+    ["id,task\n1,a\n2,b\n", "task\na\nb\n", '{"task": "a"}\n{"task": "b"}\n', "Title\n\nid;task\n1;a\n2;b", "a\nb"],
+)
+def test_a_table_is_read_as_one_whatever_the_files_name(read, name, content):
+    assert [row["task"] for row in read(name, content)] == ["a", "b"]
+
+
+@pytest.mark.parametrize("content", ["id,prompt\n1,a\n", "sku,tasks\n1,a\n", "sku\tprompt\n1\ta\n"])
+def test_a_table_without_the_needed_column_is_not_paid_for_as_lines(read, content):
+    with pytest.raises(ConfigError, match='no column "task"'):
+        read("tasks.txt", content)
+
+
+@pytest.mark.parametrize(
+    "content", ["Sell socks, warmly\nSell tea, briskly", '{"a": 1}\n{"a": 2}', "One, task, two\nb"]
+)
+def test_lines_with_commas_or_json_stay_tasks(read, content):
+    assert [row["task"] for row in read("tasks.txt", content)] == content.split("\n")

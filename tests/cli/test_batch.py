@@ -149,7 +149,7 @@ def test_a_bad_key_exits_2_at_once(project):
     assert len(project.vendor.requests) <= 3
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_ctrl_c_lets_calls_land_and_the_same_command_finishes(project, number):
     project.rows(range(20))
     go, vendor = threading.Event(), project.vendor

@@ -58,7 +58,7 @@ async def test_runs_are_listed_newest_first_and_filtered(store):
     assert ids() == ["stuck", "failed", "old"]
     assert ids(since="7d") == ids(limit=2) == ["stuck", "failed"]
     assert [ids(state=state) for state in ("passed", "failed", "unfinished")] == [["old"], ["failed"], ["stuck"]]
-    assert (ids(batch="c"), ids(name="other")) == (["stuck"], [])
+    assert (ids(batch="c"), ids(loop="other")) == (["stuck"], [])
 
 
 async def test_a_batchs_money_counts_lost_answers_and_survives_pruning(store):

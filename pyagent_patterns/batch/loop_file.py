@@ -66,7 +66,9 @@ def _read(path: Path) -> dict[str, Any]:
     if _LONG_KEY.search(text):  # tomllib's time grows with the square of a key's parts
         raise LoopFileError(f"{path}: a key has over 100 dotted parts.")
     try:
-        return tomllib.loads(text)
+        values = tomllib.loads(text)
+        repr(values)  # raises for a hexadecimal number that is too long to show in an error
+        return values
     except (ValueError, RecursionError) as error:
         cause = "It is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
         advice = "Text goes in straight quotes; a regex or a Windows path goes in 'single quotes'."

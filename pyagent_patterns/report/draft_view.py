@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pyagent_patterns.report.diffs import word_diff
+from pyagent_patterns.report.diffs import is_rewrite, word_diff
 from pyagent_patterns.report.text import safe
 from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
 from pyagent_patterns.runtime.scorecards import Scorecard
@@ -34,7 +34,7 @@ def changes(old: str, new: str) -> Text:
     pieces = word_diff(old, new)
     if all(piece.kind == "same" for piece in pieces):
         return Text("None.", "dim")
-    if 4 * sum(len(piece.text) for piece in pieces if piece.kind == "same") < min(len(old), len(new)):
+    if is_rewrite(pieces):
         return Text("Rewritten.", "dim")
     text = Text(overflow="fold")
     for index, piece in enumerate(pieces):

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from pyagent_patterns.base.result import Result, Round
 from pyagent_patterns.report.draft_view import changes, draft_text, scorecard_sections, section
+from pyagent_patterns.report.lineage import source_round
 from pyagent_patterns.report.run_view import priced, verdict
 from pyagent_patterns.report.text import excerpt, money, safe
 from pyagent_patterns.runtime.cost import Call, Cost
@@ -121,20 +122,15 @@ def _result(result: Result, drafts: Mapping[str, Draft]) -> Iterator[RenderableT
         return
     for index, each in enumerate(result.rounds):
         returned = len(result.rounds) > 1 and each.scorecard.draft_id == result.draft_id
-        yield from _round(each, _source(each, result.rounds[:index], drafts), returned)
+        draft = drafts.get(each.scorecard.draft_id)
+        parent_id = draft.parent.id if draft and draft.parent else None
+        yield from _round(each, source_round(result.rounds[:index], parent_id, reviewed=bool(result.reviews)), returned)
         yield from (_review(review) for review in result.reviews if review.draft_id == each.scorecard.draft_id)
     for text in result.unjudged:
         yield _rule(Text("Paid for and not judged", "bold"))
         yield section("Draft", draft_text(text))
     if not result.unjudged and not result.rounds and (result.output or not result.error):
         yield section("Output", draft_text(result.output))
-
-
-def _source(each: Round, earlier: Sequence[Round], drafts: Mapping[str, Draft]) -> Round | None:
-    """The round whose draft this one revised, which need not be the one before it."""
-    draft = drafts.get(each.scorecard.draft_id)
-    parent = draft.parent.id if draft and draft.parent else None
-    return next((r for r in earlier if r.scorecard.draft_id == parent), earlier[-1] if earlier else None)
 
 
 def _round(each: Round, source: Round | None, returned: bool) -> Iterator[RenderableType]:

@@ -196,3 +196,8 @@ def test_the_prompt_asks_about_each_draft_and_then_its_successor(vendor, store, 
     ]
     assert pyagent("review", input="q\n").exit_code == 0
     assert [question.run_id for question in store.waiting()] == ["b"]
+
+
+def test_show_gives_the_changes_from_the_round_that_was_revised(store):
+    scoring(6, 2, 9, history="best").run_sync("task", store=store, run_id="r")
+    assert pyagent("show", "r").stdout.count("Changes from round 1") == 2

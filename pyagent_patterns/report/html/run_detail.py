@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyagent_patterns.base.result import Result, Round
+from pyagent_patterns.base.result import Result
 from pyagent_patterns.report.diffs import Piece, is_rewrite, word_diff
+from pyagent_patterns.report.lineage import source_round
 from pyagent_patterns.report.text import money, safe
-from pyagent_patterns.resolution.rules import best_of
 from pyagent_patterns.runtime.cost import Call, Cost
 from pyagent_patterns.runtime.journal import Json
 from pyagent_patterns.runtime.scorecards import Review, Scorecard
@@ -77,13 +77,11 @@ class RunDetail:
         return {"title": title, "pieces": self._pieces(None, text)}
 
     def _rounds(self, result: Result, parents: Mapping[str, str | None]) -> Iterator[Json]:
-        by_draft: dict[str | None, Round] = {}
         for index, each in enumerate(result.rounds):
             draft_id = each.scorecard.draft_id
-            by_draft[draft_id] = each
             if draft_id != result.draft_id and not self._has_room():
                 continue
-            source = by_draft.get(parents.get(draft_id)) or _revised(result.rounds[:index], bool(result.reviews))
+            source = source_round(result.rounds[:index], parents.get(draft_id), reviewed=bool(result.reviews))
             yield {
                 "title": f"Round {each.number}",
                 "cost": _priced(each.cost),
@@ -145,14 +143,6 @@ class RunDetail:
             return safe(text)
         self.cut = True
         return f"{safe(text[:MAX_CHARACTERS])}\n[… {len(text) - MAX_CHARACTERS:,} more characters are left out]"
-
-
-def _revised(earlier: Sequence[Round], reviewed: bool) -> Round | None:
-    """With history="best" a draft has no parent, but it revised the best so far, unless a person stepped in."""
-    if not earlier:
-        return None
-    cards = [each.scorecard for each in earlier]
-    return earlier[-1 if reviewed else best_of(cards, cards[-1].threshold)]
 
 
 def _priced(cost: Cost) -> str:

@@ -1,7 +1,7 @@
 """How long the commands take over 100,000 stored runs, and the report over 10,000.
 
 Each command is a fresh process, as a user runs it, and the figure is the median of five. CPU time stands beside the
-time on the clock, since a busy machine disturbs it less. The store is simulated, and takes 2.4 GB of temporary disk.
+time on the clock, since a busy machine disturbs it less. The store is simulated, and takes 2.6 GB of temporary disk.
 """
 
 import resource
@@ -35,7 +35,8 @@ def timed(arguments, db, repeats=_REPEATS):
     times = []
     for _ in range(repeats):
         clock, cpu = time.perf_counter(), _cpu()
-        subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True)
+        if (done := subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)).returncode:
+            raise RuntimeError(f"pyagent {arguments[0]} failed: {done.stderr}")
         times.append((time.perf_counter() - clock, _cpu() - cpu))
     return tuple(map(median, zip(*times, strict=True)))
 

@@ -52,7 +52,7 @@ class Figures:
     pass_rate: Interval | None
     errors: int
     stopped: int
-    """By a cap or a timeout."""
+    """By a cap, a timeout or Ctrl-C."""
     awaiting_review: int
     under_way: int
     """Running now, or crashed."""

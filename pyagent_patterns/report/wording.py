@@ -51,7 +51,7 @@ def cost(usd: float | None, of: Figures | Uncounted | None = None) -> str:
 def unfinished(figures: Figures) -> str:
     kinds = {
         "ended in an error": figures.errors,
-        "ran out of money or time": figures.stopped,
+        "stopped by a cap, a timeout or Ctrl-C": figures.stopped,
         "waiting for review": figures.awaiting_review,
         "under way or crashed": figures.under_way,
     }

@@ -73,7 +73,7 @@ def _row(db: sqlite3.Connection, run: sqlite3.Row) -> Sequence[Any]:
         safe(run["id"]),
         f"{datetime.fromtimestamp(run['started']):%Y-%m-%d %H:%M}",
         safe(run["name"]),
-        _STATES[run["stop_reason"]],
+        "stopped" if run["error"] == "BatchStopped" else _STATES[run["stop_reason"]],
         "unfinished" if not run["final"] else "passed" if run["passed"] else "failed",
         run["score"],
         [score for (score,) in db.execute("SELECT score FROM rounds WHERE run = ? ORDER BY number", (run["run"],))],

@@ -7,7 +7,7 @@ from benchmarks.printing import at_most, table
 from benchmarks.processes import contestant, pinned, server
 
 CONCURRENCY = 64
-RUNS = 192
+RUNS = 128
 TURNS = 5
 
 FLOOR = "Raw aiohttp (the floor)"

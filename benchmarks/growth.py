@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchmarks.printing import table, target
 from benchmarks.processes import contestant, server
 
-TURNS = 5
+TURNS = 3
 CONCURRENCY = 8
 
 
@@ -16,7 +16,7 @@ class Case(NamedTuple):
     rounds: int = 3
     history: str = "full"
     draft_bytes: int = 1024
-    runs: int = 32
+    runs: int = 16
 
 
 PAIRS = {
@@ -24,7 +24,7 @@ PAIRS = {
     '3 to 30 rounds, `history="best"`': (Case(history="best"), Case(rounds=30, history="best")),
     "Drafts of 1 to 10 KB": (Case(), Case(draft_bytes=10_240)),
     "Drafts of 10 to 100 KB": (Case(draft_bytes=10_240), Case(draft_bytes=102_400)),
-    "A batch of 32 to 320 rows": (Case("ours_batch"), Case("ours_batch", runs=320)),
+    "A batch of 20 to 200 rows": (Case("ours_batch", runs=20), Case("ours_batch", runs=200)),
 }
 
 

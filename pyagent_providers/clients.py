@@ -28,15 +28,7 @@ class LoopClients:
 
     def sdk_pool(self, sdk: Any) -> Any:
         """The aiohttp client of the `openai` or the `anthropic` package."""
-        import httpx2
-
-        # To aiohttp 0 means no limit: the caller's concurrency decides, and no call spends its timeout in a queue.
-        limits = httpx2.Limits(max_connections=0, keepalive_expiry=KEEP_ALIVE)
-        return self.pool(
-            sdk.__name__,
-            lambda: sdk.DefaultAioHttpClient(limits=limits, verify=ssl_context(), follow_redirects=False),
-            lambda pool: pool.aclose(),
-        )
+        return self.pool(sdk.__name__, lambda: _sdk_pool(sdk), lambda pool: pool.aclose())
 
     async def _live(self) -> AsyncGenerator[None, None]:
         # A loop has no hook for its end, but `asyncio.run` closes the async generators that it has started.
@@ -46,6 +38,18 @@ class LoopClients:
         finally:
             _by_loop.pop(loop, None)
             await self._closers.aclose()
+
+
+def _sdk_pool(sdk: Any) -> Any:
+    import httpx2
+
+    # To aiohttp 0 means no limit: the caller's concurrency decides, and no call spends its timeout in a queue.
+    limits = httpx2.Limits(max_connections=0, keepalive_expiry=KEEP_ALIVE)
+    pool = sdk.DefaultAioHttpClient(limits=limits, verify=ssl_context(), follow_redirects=False)
+    # The SDK sets two of these anew for each request, HTTP/1.1 implies the third, and merging them takes time.
+    for name in ("accept", "user-agent", "connection"):
+        pool.headers.pop(name, None)
+    return pool
 
 
 _by_loop: dict[asyncio.AbstractEventLoop, LoopClients] = {}

@@ -199,7 +199,7 @@ async def post(sdk: Any, client: Any, path: str, body: Mapping[str, Any]) -> dic
 
     # A whole URL and explicit options spare the SDK from building the one and deep-copying its defaults for the other.
     url = str(client.base_url).rstrip("/") + path
-    options = {"max_retries": 0, "timeout": client.timeout, "headers": {}, "params": {}}
+    options = {"max_retries": 0, "timeout": client.timeout, "follow_redirects": False, "headers": {}, "params": {}}
     try:
         response = await client.post(url, content=json.dumps(body).encode(), cast_to=httpx2.Response, options=options)
     except sdk.APIStatusError as error:

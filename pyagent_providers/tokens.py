@@ -73,6 +73,8 @@ def rough_count(texts: Iterable[str]) -> int:
 
 def whole(count: object) -> int:
     """A count as a server or a user's model gave it, with nonsense read as 0."""
+    if type(count) is int:
+        return count if 0 <= count < 10**15 else 0
     if isinstance(count, str) and count.isdecimal() and len(count) < 16:
         return int(count)
     return int(count) if is_amount(count) and count < 1e15 else 0

@@ -145,7 +145,7 @@ class Result:
             **{name: data[name] for name in plain},
             stop_reason=StopReason(data["stop_reason"]),
             rounds=tuple(map(Round.from_dict, data["rounds"])),
-            unjudged=tuple(data["unjudged"] or ()),
+            unjudged=tuple(data["unjudged"]),
             reviews=tuple(Review(**review) for review in data["reviews"]),
             stages=tuple(map(cls.from_dict, data["stages"])),
             error=None if data["error"] is None else error_from_json(data["error"]),

@@ -52,7 +52,7 @@ class RunOptions:
             raise ConfigError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
         if self.on_event is not None and not callable(self.on_event):
             raise ConfigError("on_event must be a function that takes an Event.")
-        if self.store is not None and not hasattr(self.store, "open_run"):
+        if self.store is not None and not hasattr(self.store, "_open_run"):
             raise ConfigError(f"store must be a Store, not {type(self.store).__name__}. Pass store=Store(path).")
         if self.run_id is not None:
             one_line("run_id", self.run_id)
@@ -90,7 +90,7 @@ async def conduct(job: Job, options: RunOptions) -> Result:
         return await _execute(job, options, await _start(options, run_id, options.journal or MemoryJournal()))
     if options.run_id is None:  # a new run: a missing key should leave nothing in the store
         await check_ready(job, options)
-    async with options.store.open_run(job.spec(run_id, options.labels)) as stored:
+    async with options.store._open_run(job.spec(run_id, options.labels)) as stored:
         if stored.result is not None:
             return Result.from_dict(stored.result)
         await check_ready(job, options)

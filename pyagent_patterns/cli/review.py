@@ -76,6 +76,9 @@ def command(
             raise click.UsageError("A run on Restate goes on by itself. Drop --loop, --field, --model and --max-cost.")
         served = _ServedDesk(restate, db, as_json)
         return served.decide(run, *answer, draft_id) if run and answer else served.show(run, asks)
+    if not loop and (fields or model or max_cost is not None):
+        raise click.UsageError("--field, --model and --max-cost say how a run goes on, and so need --loop.")
+    RunOptions(max_cost=max_cost)
     desk = _Desk(common.open_store(db, create=False), db, loop, fields, model, max_cost, as_json)
     if loop:
         desk.spec(run)  # a broken loop file is reported before anything is decided

@@ -53,7 +53,7 @@ def _measures(found: Calibration) -> Table:
 
 
 def _figure(interval: Interval | None) -> str:
-    return f"{interval.value:.2f} [{interval.low:.2f}, {interval.high:.2f}]" if interval else "nothing varies"
+    return f"{interval.value:z.2f} [{interval.low:z.2f}, {interval.high:z.2f}]" if interval else "nothing varies"
 
 
 def _thresholds(found: Calibration) -> Table:

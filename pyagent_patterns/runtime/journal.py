@@ -112,7 +112,7 @@ class StoredRun(Journal, Protocol):
 
 @runtime_checkable
 class RunStore(Protocol):
-    def open_run(self, spec: RunSpec) -> AbstractAsyncContextManager[StoredRun]:
+    def _open_run(self, spec: RunSpec) -> AbstractAsyncContextManager[StoredRun]:
         """Start or resume a run as its only owner."""
         ...
 

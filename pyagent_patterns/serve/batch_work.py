@@ -13,11 +13,13 @@ from pyagent_patterns.batch.loop_spec import LoopSpec
 from pyagent_patterns.batch.plan import Row
 from pyagent_patterns.batch.work import RowWork
 from pyagent_patterns.runtime.calls import require_price
+from pyagent_patterns.runtime.cost import Cost
 from pyagent_patterns.runtime.errors import RunChanged, StopReason
 from pyagent_patterns.runtime.journal import RunSpec, digest_of
 from pyagent_patterns.serve.client import Client, Refused, RestateUnavailable
 from pyagent_patterns.serve.recording import holding
 from pyagent_patterns.serve.requests import LOOP_HEADER, OtherLoop, fingerprint, workflow_name
+from pyagent_patterns.serve.rounds import from_rounds
 from pyagent_patterns.serve.shares import Shares
 from pyagent_patterns.store import Store
 from pyagent_providers.errors import ConfigError, PyAgentError
@@ -102,7 +104,7 @@ class RestateWork(RowWork):
             labels = {**options.labels, "workflow": workflow_name(self._spec.name, row.variant), "key": key}
             spec = job.spec(key, labels if lease.share is None else labels | {"share": repr(lease.share)})
             sent = _ended(spec, BatchStopped("The row was sent to Restate. Run the batch again to fetch its result."))
-            await self._store.record(spec, holding(sent, lease.share).to_dict())
+            await self._store._record(spec, holding(sent, lease.share).to_dict())
             lease.result = await self._follow(row, job, spec, lease.share)
         return lease.result
 
@@ -116,7 +118,7 @@ class RestateWork(RowWork):
             result = await self._after_refusal(spec, share, error)
         if result.stop_reason == StopReason.AWAITING_REVIEW:
             result = holding(result, share)
-        await self._store.record(spec, result.to_dict())
+        await self._store._record(spec, result.to_dict())
         return result
 
     async def _outcome(self, name: str, key: str, may_wait: bool) -> Result:
@@ -133,20 +135,22 @@ class RestateWork(RowWork):
             await asyncio.gather(attached, return_exceptions=True)
 
     async def _after_refusal(self, spec: RunSpec, share: float | None, error: Refused) -> Result:
+        # What it had paid for when it last waited for a person, if it did.
+        known = self._store.result(spec.id) or _ended(spec, error)
         if error.status in _NEVER_BEGAN:
-            result = _ended(spec, (OtherLoop if error.status == OtherLoop.status else ConfigError)(str(error)))
-        else:
-            progress = await self._client.call(spec.labels["workflow"], spec.id, "progress")
-            if progress["stop_reason"] == StopReason.ERROR and progress["result"]:  # it was cancelled
-                return Result.from_dict(progress["result"])
-            # It was killed, and has left no account of its spending.
-            result = holding(_ended(spec, PyAgentError(f"Restate ended the run: {error}")), share)
-        if known := self._store.result(spec.id):  # what it had paid for when it last waited for a person
-            cost = replace(
-                known.cost, unconfirmed=known.cost.unconfirmed if known.cost.calls else result.cost.unconfirmed
-            )
-            return replace(known, stop_reason=StopReason.ERROR, error=result.error, cost=cost)
-        return result
+            cause = (OtherLoop if error.status == OtherLoop.status else ConfigError)(str(error))
+            cost = known.cost if known.cost.calls else Cost()
+            return replace(known, stop_reason=StopReason.ERROR, error=cause, cost=cost)
+        progress = await self._client.call(spec.labels["workflow"], spec.id, "progress")
+        if progress["result"] and progress["stop_reason"] != StopReason.AWAITING_REVIEW:
+            return Result.from_dict(progress["result"])  # it was cancelled, and may have passed all the same
+        # It was killed, and has left only its rounds and what they cost together.
+        killed = PyAgentError(f"Restate ended the run: {error}")
+        result = replace(known, stop_reason=StopReason.ERROR, error=killed)
+        if len(progress["rounds"]) > len(known.rounds):
+            later = from_rounds(progress["rounds"], known.cost, killed, ("", len(known.rounds)))
+            result = replace(later, cost=known.cost, name=spec.name, run_id=spec.id, reviews=known.reviews)
+        return holding(result, max(share or 0.0, progress["cost_estimate"]))
 
     def _times_sent(self, row: Row) -> int:
         found = self._store._query("SELECT id FROM runs WHERE id >= ? AND id < ?", (row.run_id, f"{row.run_id}."))

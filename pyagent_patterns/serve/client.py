@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.serve.requests import encoded
 from pyagent_providers.errors import ConfigError, ProviderUnavailable
 
 PATIENCE_SECONDS = 60.0
@@ -60,7 +61,13 @@ class Client:
 
     async def register(self, uri: str) -> None:
         # Without force, Restate would keep the workflows that it first found at this address.
-        await self._request("POST", "deployments", body={"uri": uri, "force": True})
+        try:
+            await self._request("POST", "deployments", body={"uri": uri, "force": True})
+        except Refused as error:
+            raise ConfigError(
+                f"{self.shown} did not register the service: {error}\n"
+                f"--register takes Restate's admin address, usually port 9070, and Restate must reach {uri}."
+            ) from None
 
     async def send(self, workflow: str, key: str, request: Json, headers: Json | None = None) -> None:
         """Start a run, unless one has this key."""
@@ -73,6 +80,14 @@ class Client:
     async def attach(self, workflow: str, key: str) -> Json:
         """The run's result, however long that takes."""
         return await self._request("GET", "restate", "workflow", workflow, key, "attach", seconds=None)
+
+    async def was_killed(self, workflow: str, key: str) -> bool:
+        """A killed run gets no chance to say so in its progress."""
+        try:
+            await self._request("GET", "restate", "workflow", workflow, key, "output")
+        except Refused as error:
+            return error.status == 409
+        return False
 
     async def call(self, workflow: str, key: str, handler: str, request: Json | None = None, once: str = "") -> Json:
         """`once` is a key by which Restate knows a repeat."""
@@ -90,12 +105,13 @@ class Client:
             self._session = aiohttp.ClientSession(connector=connector, skip_auto_headers=["content-type"])
         url = URL(str(URL(self._url)).rstrip("/") + "".join(f"/{quote(part, safe='')}" for part in path), encoded=True)
         headers = (headers or {}) | ({} if body is None else {"content-type": "application/json"})
+        data = None if body is None else encoded(body)
         timeout, failing_since = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS), None
         while True:
             began = time.monotonic()
             try:
                 async with self._session.request(
-                    method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
+                    method, url, data=data, headers=headers, timeout=timeout, allow_redirects=False
                 ) as response:
                     status, text = response.status, await response.text("utf-8", "replace")
             except (aiohttp.ClientError, TimeoutError) as error:
@@ -117,7 +133,8 @@ class Client:
     def _read(self, status: int, text: str) -> Json:
         if status < 300 and (value := _object(text)) is not None:
             return value
-        error = Refused(_message(text) if _object(text) else f"{self.shown} is not Restate: it answers {status}.")
+        wrong = f"{self.shown} answers {status}. Restate's ingress is usually port 8080, and its admin address 9070."
+        error = Refused(_message(text) if _object(text) else wrong)
         error.status, error.by_restate = status, bool(_object(text))
         raise error
 

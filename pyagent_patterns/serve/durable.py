@@ -20,7 +20,7 @@ from pyagent_patterns.runtime.scope import logger
 from pyagent_patterns.serve.journal import RestateJournal
 from pyagent_patterns.serve.log import Log
 from pyagent_patterns.serve.recording import record_served
-from pyagent_patterns.serve.requests import OtherLoop, TooLarge
+from pyagent_patterns.serve.requests import MAX_ENDING_BYTES, OtherLoop, TooLarge, encoded
 from pyagent_patterns.serve.salvage import salvage
 from pyagent_patterns.serve.tracing import HeldTracing, caller_of
 from pyagent_patterns.store import Store
@@ -29,6 +29,7 @@ from pyagent_providers.errors import ConfigError, PyAgentError
 
 MOST_INTERRUPTIONS = 10
 """A step that is cut off so many times running probably kills its process, and is not tried again."""
+_KEPT_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +61,25 @@ class DurableRun:
         await log.read(self._opening(order) if isinstance(order, Order) else None)
         start = next((entry["start"] for entry in log.entries if entry.get("start")), None)
         if start is None:
-            raise log.cancelled or (order if isinstance(order, ConfigError) else AssertionError("no start entry"))
+            refusal = await self._refuse(order)
+            raise log.cancelled or refusal
         self._start: Json = start
         while "end" not in log.entries[-1]:
             await self._conclude(await self._go_over(order))
         if log.cancelled:
             raise log.cancelled
         return Result.from_dict(log.entries[-1]["end"])
+
+    async def _refuse(self, order: Order | ConfigError) -> ConfigError:
+        """Close the log, or a replay would read on into the entries of a handler that has caught the error."""
+        while "end" not in self._log.entries[-1]:
+            result = Result(output="", passed=False, stop_reason=StopReason.ERROR, run_id=self._run_id)
+            data = replace(result, error=order if isinstance(order, ConfigError) else None).to_dict()
+            state = {"status": {"stop_reason": data["stop_reason"], "result": data}} if self._publishes else {}
+            await self._log.append({"end": data, "state": state})
+        return (
+            order if isinstance(order, ConfigError) else ConfigError(self._log.entries[-1]["end"]["error"]["message"])
+        )
 
     def _opening(self, order: Order) -> Json:
         spec = order.job.spec(self._run_id, {})
@@ -93,7 +106,7 @@ class DurableRun:
             if error is not raised:
                 logger.error("Run %s failed.", self._run_id, exc_info=raised)
             options = await self._new_pass(None)
-            work = partial(salvage, self._journal, self._log.decisions, error)
+            work = partial(salvage, self._journal, self._log, error)
             return await conduct(Job(self._pattern, self._start["task"], work, uses=()), options)
         paid = self._journal.cost
         if len(paid.calls) > len(result.cost.calls):  # a user's pattern took another way than it did before
@@ -124,23 +137,35 @@ class DurableRun:
 
     async def _conclude(self, result: Result) -> None:
         """Wait for a person, or end the run."""
-        log, journal, start, data = self._log, self._journal, self._start, result.to_dict()
+        log, journal, start = self._log, self._journal, self._start
         log.require_connection()
+        entry, status = self._ending(result)
+        if (size := len(encoded([entry, status]))) > MAX_ENDING_BYTES:
+            error = TooLarge(
+                f"The result needs {size:,} bytes in Restate's journal, and the limit is {MAX_ENDING_BYTES:,}. This "
+                f"has its cost and up to {_KEPT_CHARACTERS:,} characters of its output; the service's store has all."
+            )
+            result = replace(result, passed=False, stop_reason=StopReason.ERROR, error=error)
+            output = result.output[:_KEPT_CHARACTERS]
+            entry, status = self._ending(replace(result, output=output, rounds=(), stages=(), unjudged=(), reviews=()))
         if self._store:
             about = {name: start[name] for name in ("name", "task", "settings", "labels")}
             spec = RunSpec(id=self._run_id, kind="run", **about)
             await record_served(self._store, spec, result, journal.items.values(), start["at"])
+        # If a cancellation comes first, the next pass ends the run, with the same steps.
+        if await journal.append(entry, status=status) and "end" in entry:
+            self._tracing.export([span for entry in log.entries for span in entry.get("spans", ())], start["at"])
+
+    def _ending(self, result: Result) -> tuple[Json, Json]:
+        """The log's entry, and the workflow's status."""
+        data = result.to_dict()
         status: Json = {"cost_estimate": result.cost_estimate, "stop_reason": result.stop_reason.value}
-        if result.stop_reason == StopReason.AWAITING_REVIEW and (questions := journal.questions):
+        if result.stop_reason == StopReason.AWAITING_REVIEW and (questions := self._journal.questions):
             waiting = [{"asked": time.time(), "draft": q["draft"], "scorecard": q["scorecard"]} for q in questions]
             asked = {question["draft"]["id"]: question["digest"] for question in questions}
-            entry = {"wait": next(iter(asked)), "asked": asked}
-            await journal.append(entry, status=status | {"waiting": waiting, "result": data})
-            return
+            return {"wait": next(iter(asked)), "asked": asked}, status | {"waiting": waiting, "result": data}
         # A cancelled workflow has no output, so its state keeps what was paid for.
-        while not await journal.append({"end": data}, status=status | {"result": data if log.cancelled else None}):
-            pass
-        self._tracing.export([span for entry in log.entries for span in entry.get("spans", ())], start["at"])
+        return {"end": data}, status | {"result": data if self._log.cancelled else None}
 
 
 def terminal(error: PyAgentError) -> restate.TerminalError:

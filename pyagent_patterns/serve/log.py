@@ -14,9 +14,16 @@ import restate
 from restate.serde import JsonSerde
 
 from pyagent_patterns.runtime.journal import Json
+from pyagent_patterns.serve.requests import encoded
 
-_JSON: JsonSerde[Any] = JsonSerde()
-_OPTIONS = restate.RunOptions(serde=_JSON)
+
+class _Utf8Json(JsonSerde[Any]):
+    def serialize(self, obj: Any) -> bytes:
+        return b"" if obj is None else encoded(obj)
+
+
+JSON = _Utf8Json()
+_OPTIONS = restate.RunOptions(serde=JSON)
 _MOST_EMPTY_ATTEMPTS = 20
 
 
@@ -86,7 +93,7 @@ class Log:
     async def _follow(self, entry: Json, written: bool) -> None:
         ctx = cast(restate.WorkflowContext, self._ctx)
         for name, value in entry.get("state", {}).items():
-            ctx.set(name, value, _JSON)
+            ctx.set(name, value, JSON)
         if draft_id := entry.get("wait"):
             decision = decision_on(ctx, draft_id).value()
             if written:
@@ -96,7 +103,7 @@ class Log:
 
 def decision_on(ctx: restate.WorkflowContext | restate.WorkflowSharedContext, draft_id: str) -> Any:
     """The promise of a person's decision. Each draft has its own, which can be kept only once."""
-    return ctx.promise(f"review/{draft_id}", _JSON)
+    return ctx.promise(f"review/{draft_id}", JSON)
 
 
 def _suspend_at_next_wait(ctx: restate.Context) -> None:

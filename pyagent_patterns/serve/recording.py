@@ -27,12 +27,12 @@ async def record_served(
             if labels and "share" in labels and result.stop_reason == StopReason.AWAITING_REVIEW:
                 result = holding(result, float(labels["share"]))
             try:
-                return await store.record(spec, result.to_dict(), items=items, started=started)
+                return await store._record(spec, result.to_dict(), items=items, started=started)
             except RunChanged:
                 pass
         # A key is unique only within its workflow, and only until Restate forgets the run.
         other = replace(spec, id=f"{spec.id[:180]}@{digest_of(spec.labels['invocation'])[:8]}")
-        await store.record(other, replace(result, run_id=other.id).to_dict(), items=items, started=started)
+        await store._record(other, replace(result, run_id=other.id).to_dict(), items=items, started=started)
     except PyAgentError as error:
         logger.warning("Run %s is not in the store: %s", spec.id, error)
 

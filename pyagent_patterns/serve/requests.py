@@ -13,6 +13,8 @@ from pyagent_providers.errors import ConfigError, PyAgentError
 
 MAX_REQUEST_BYTES = 4_000_000
 MAX_NESTING = 50
+MAX_ENDING_BYTES = 24_000_000
+"""Of the entry with which a run ends or waits. Restate retries a message over 32 MiB, and a round may ride along."""
 RETENTION = timedelta(days=30)
 """How long Restate keeps a finished run's result."""
 LOOP_HEADER = "pyagent-loop-digest"
@@ -56,6 +58,11 @@ def fingerprint(spec: LoopSpec, variant: str | None) -> dict[str, str]:
     """A digest of each setting, by which a client tells that the served loop is its own."""
     pattern, template = spec._arms[variant]
     return {name: digest_of(value) for name, value in (pattern._settings() | {"task": template.text}).items()}
+
+
+def encoded(value: object) -> bytes:
+    """JSON as UTF-8. With ASCII escapes, most scripts would take three times the room."""
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace")  # a lone surrogate's own escape
 
 
 def read_request(body: bytes, allowed: Sequence[str]) -> Json:

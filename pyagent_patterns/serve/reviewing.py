@@ -47,10 +47,10 @@ async def questions_on(url: str, addresses: Sequence[str]) -> list[Question]:
 
 async def decide_on(url: str, address: str, decision: Decision, text: str, draft_id: str | None) -> Json:
     async with Client(url) as client:
+        ids = [question.draft.id for question in await _questions(client, address)]
+        if not ids:
+            raise Refused(f"Run {address} does not wait for review.")
         if draft_id is None:
-            ids = [question.draft.id for question in await _questions(client, address)]
-            if not ids:
-                raise ConfigError(f"Run {address} does not wait for review.")
             if len(ids) > 1:
                 raise ConfigError(f"Run {address} has several drafts waiting. Name one with --draft: {', '.join(ids)}.")
             draft_id = ids[0]
@@ -60,6 +60,9 @@ async def decide_on(url: str, address: str, decision: Decision, text: str, draft
 
 async def _questions(client: Client, address: str) -> list[Question]:
     workflow, key = _parts(address)
+    waiting = (await client.call(workflow, key, "progress"))["waiting"]
+    if waiting and await client.was_killed(workflow, key):
+        return []
     return [
         Question(
             run_id=address,
@@ -68,7 +71,7 @@ async def _questions(client: Client, address: str) -> list[Question]:
             draft=Draft(**each["draft"]),
             scorecard=Scorecard.from_dict(each["scorecard"]),
         )
-        for each in (await client.call(workflow, key, "progress"))["waiting"]
+        for each in waiting
     ]
 
 

@@ -7,17 +7,18 @@ from functools import partial
 from typing import Any
 
 import restate
-from restate.serde import BytesSerde, JsonSerde
+from restate.serde import BytesSerde
 
 from pyagent_patterns.base.arguments import some_text
 from pyagent_patterns.base.running import RunOptions
 from pyagent_patterns.batch.loop_spec import LoopSpec
+from pyagent_patterns.batch.templates import column_key
 from pyagent_patterns.resolution.evaluator_optimizer import EvaluatorOptimizer
 from pyagent_patterns.runtime.journal import Json, digest_of
 from pyagent_patterns.runtime.scorecards import Scorecard
 from pyagent_patterns.serve.durable import DurableRun, Order, terminal
 from pyagent_patterns.serve.journal import ROUND
-from pyagent_patterns.serve.log import decision_on
+from pyagent_patterns.serve.log import JSON, decision_on
 from pyagent_patterns.serve.requests import (
     LOOP_HEADER,
     RETENTION,
@@ -31,8 +32,7 @@ from pyagent_patterns.store import Store
 from pyagent_patterns.store.reviews import check_decision
 from pyagent_providers.errors import ConfigError
 
-_JSON: JsonSerde[Any] = JsonSerde()
-_IO: dict[str, Any] = {"input_serde": BytesSerde(), "output_serde": _JSON}
+_IO: dict[str, Any] = {"input_serde": BytesSerde(), "output_serde": JSON}
 _SILENCE = timedelta(hours=1)
 """A step says nothing to Restate while it works. After this long it is asked to end, and as long again, cut off."""
 # For a service that cannot be reached. After a quarter of an hour the run pauses, and keeps its journal.
@@ -72,7 +72,7 @@ class Served:
             with _refusing():
                 return (await durable.carry_out(order)).to_dict()
 
-        @flow.handler(output_serde=_JSON, journal_retention=timedelta(0))
+        @flow.handler(output_serde=JSON, journal_retention=timedelta(0))
         async def progress(ctx: restate.WorkflowSharedContext) -> Json:
             """The rounds so far, and the drafts that wait for a person."""
             return await _progress(ctx)
@@ -83,7 +83,7 @@ class Served:
             with _refusing():
                 return await _decide(ctx, read_request(body, ("decision", "draft_id", "text")))
 
-        @flow.handler(output_serde=_JSON, journal_retention=timedelta(0))
+        @flow.handler(output_serde=JSON, journal_retention=timedelta(0))
         async def describe(ctx: restate.WorkflowSharedContext) -> Json:
             """What is served here, under any key."""
             settings = fingerprint(self.spec, self.variant)
@@ -103,10 +103,11 @@ class Served:
             raise ConfigError('fields must be a JSON object, such as {"product": "a solar kettle"}.')
         if task is not None:
             some_text("task", task)
-        if self.variant is None:
-            pattern, task = self.spec.for_task(task, fields)
-        else:
+        pattern, template = self.spec._arms[self.variant]
+        if task is None or "task" in map(column_key, template.fields):
             pattern, task = self.spec.for_row(fields if task is None else {**fields, "task": task}, self.variant)
+        else:
+            pattern = self.spec._with_checks(pattern, fields)
         labels = {"workflow": self.name, "key": key} | ({"variant": self.variant} if self.variant else {})
         if isinstance(pattern, EvaluatorOptimizer):
             return Order(pattern._job(task, request.get("draft"), request.get("feedback")), max_cost, labels)
@@ -124,7 +125,7 @@ def _refusing() -> Iterator[None]:
 
 
 async def _progress(ctx: restate.WorkflowSharedContext) -> Json:
-    status = await ctx.get("status", _JSON) or {}
+    status = await ctx.get("status", JSON) or {}
     count = sum(key.startswith(ROUND) for key in await ctx.state_keys())
     waiting = [each for each in status.get("waiting", ()) if not await decision_on(ctx, each["draft"]["id"]).peek()]
     going_on = "waiting" in status and not waiting
@@ -132,7 +133,7 @@ async def _progress(ctx: restate.WorkflowSharedContext) -> Json:
         "run_id": ctx.key(),
         "stop_reason": None if going_on else status.get("stop_reason"),
         "cost_estimate": status.get("cost_estimate", 0.0),
-        "rounds": [await ctx.get(f"{ROUND}{number}", _JSON) for number in range(1, count + 1)],
+        "rounds": [await ctx.get(f"{ROUND}{number}", JSON) for number in range(1, count + 1)],
         "waiting": waiting,
         "result": None if going_on else status.get("result"),
     }
@@ -141,7 +142,7 @@ async def _progress(ctx: restate.WorkflowSharedContext) -> Json:
 async def _decide(ctx: restate.WorkflowSharedContext, request: Json) -> Json:
     if not isinstance(draft_id := request.get("draft_id"), str):
         raise ConfigError("A decision needs the draft_id that it is about. The handler progress shows it.")
-    waiting = {each["draft"]["id"]: each for each in (await ctx.get("status", _JSON) or {}).get("waiting", ())}
+    waiting = {each["draft"]["id"]: each for each in (await ctx.get("status", JSON) or {}).get("waiting", ())}
     if draft_id not in waiting:
         shown = ascii(draft_id[:80])
         raise restate.TerminalError(f"This run does not wait on {shown}. The handler progress shows what waits.", 409)

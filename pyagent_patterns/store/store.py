@@ -63,12 +63,12 @@ class Store:
         self._database.close()
 
     @asynccontextmanager
-    async def open_run(self, spec: RunSpec) -> AsyncIterator[StoredRun]:
+    async def _open_run(self, spec: RunSpec) -> AsyncIterator[StoredRun]:
         """Start or resume a run as its only owner. `run(task, store=...)` calls this."""
         async with journal.owned(self._database, spec, self._clock) as stored:
             yield stored
 
-    async def record(
+    async def _record(
         self, spec: RunSpec, result: Json, *, items: Iterable[Draft | Scorecard] = (), started: float | None = None
     ) -> None:
         """Keep a run that was journaled elsewhere. A later state replaces an earlier one; a repeat changes nothing."""

@@ -35,4 +35,4 @@ class History:
         job = pattern._job("task")
         result = (await conduct(job, RunOptions())).to_dict()
         specs = [job.spec(uuid.uuid4().hex, labels) for _ in range(count)]
-        await asyncio.gather(*(self.store.record(spec, result, started=NOW - days_ago * DAY) for spec in specs))
+        await asyncio.gather(*(self.store._record(spec, result, started=NOW - days_ago * DAY) for spec in specs))

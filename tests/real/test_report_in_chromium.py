@@ -75,7 +75,7 @@ async def fill(history):
     drafts = ScriptedLLM(["The kettle boils water.", "The kettle boils water with sunlight."])
     loop = EvaluatorOptimizer(drafts, judge("SCORE: 5\nFEEDBACK: Name the energy.", 9), name="taglines")
     result = (await loop.run("Sell a kettle.")).to_dict() | {"trace_id": TRACE}
-    await history.store.record(loop._job("Sell a kettle.").spec(ODD_ID, {}), result, started=NOW)
+    await history.store._record(loop._job("Sell a kettle.").spec(ODD_ID, {}), result, started=NOW)
     return {"lift": await a_lift(history.store), "calibration": await a_calibration(history.store, feedback=MARKUP)}
 
 

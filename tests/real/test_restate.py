@@ -255,15 +255,42 @@ def test_a_batch_refuses_another_loop_under_the_same_name(server, meter, tmp_pat
     assert meter.of("other") == []
 
 
-def test_a_batch_reports_a_cancelled_row_with_its_cost(server, meter, tmp_path):
-    rows, held = Rows(tmp_path, server, "plain", ["axed 4 4 4"]), meter.hold("axed", 3)
+def stopped_at(rows, server, meter, job, number, how, status):
+    """The summary of a batch whose one row gets a `cancel` or a `kill` during that call."""
+    held = meter.hold(job, number)
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(rows.run, status=3)
-        meter.reached("axed", 3)
+        running = pool.submit(rows.run, status=status)
+        meter.reached(job, number)
         query = {"query": "SELECT id FROM sys_invocation WHERE target_service_name = 'plain' AND status = 'running'"}
         [row] = http("POST", f"{server.admin}/query", query)[1]["rows"]
-        server.cancel(row["id"])
+        assert http("PATCH", f"{server.admin}/invocations/{row['id']}/{how}")[0] < 300
         held.set()
-        summary = running.result()
+        return running.result()
+
+
+def test_a_batch_reports_a_cancelled_row_with_its_cost(server, meter, tmp_path):
+    rows = Rows(tmp_path, server, "plain", ["axed 4 4 4"])
+    summary = stopped_at(rows, server, meter, "axed", 3, "cancel", 3)
     assert rows.lines[0]["error"]["type"] == "RunCancelled"
     assert (summary["cost_estimate"], summary["unconfirmed"]) == (pytest.approx(paid_for(meter, "axed")), 0)
+
+
+def test_a_batch_keeps_a_row_that_passed_as_it_was_cancelled(server, meter, tmp_path):
+    summary = stopped_at(Rows(tmp_path, server, "plain", ["late 9"]), server, meter, "late", 2, "cancel", 0)
+    assert (summary["cost_estimate"], summary["unconfirmed"]) == (pytest.approx(2 * CALL), 0)
+
+
+def test_a_batch_keeps_the_rounds_of_a_killed_row(server, meter, tmp_path):
+    rows = Rows(tmp_path, server, "plain", ["felled 5 4 9"])
+    assert stopped_at(rows, server, meter, "felled", 5, "kill", 3)["unconfirmed"] >= 4 * CALL
+    [line] = rows.lines
+    assert (line["output"], line["passed"], len(line["rounds"])) == ("felled draft 1", False, 2)
+
+
+def test_a_killed_run_no_longer_waits_for_review(server):
+    invocation = server.send("reviewed", "gone", {"task": "gone 9"})
+    server.waiting("reviewed", "gone")
+    http("PATCH", f"{server.admin}/invocations/{invocation}/kill")
+    assert server.attach("reviewed", "gone")[0] == 409
+    done = pyagent("review", "reviewed/gone", "--restate", server.ingress, "--approve")
+    assert (done.returncode, "does not wait" in done.stderr) == (2, True)

@@ -1,5 +1,6 @@
 """What `serve`, `batch --restate` and `review --restate` do with a mistake, or with a server that is not well."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -14,9 +15,11 @@ from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_patterns.serve import client
 from pyagent_patterns.serve.requests import fingerprint
 from pyagent_patterns.serve.service import exposure
+from pyagent_providers import ConfigError
 from pyagent_providers.testing import FunctionLLM
 
 LOOP = "tests.support.restate_loops:plain"
+NO_PROGRESS = {"stop_reason": None, "cost_estimate": 0.0, "rounds": [], "waiting": [], "result": None}
 
 
 def pyagent(*arguments):
@@ -98,7 +101,7 @@ def test_a_killed_run_keeps_its_share_and_a_refused_one_gives_it_back(ingress, b
     ingress.answers["attach"] = 413, {"message": "too large"}
     refused = json.loads(batch().stdout)
     assert (refused["errors"], refused["unconfirmed"]) == (3, 0)
-    ingress.answers |= {"attach": (409, {"message": "killed"}), "progress": (200, {"stop_reason": None})}
+    ingress.answers |= {"attach": (409, {"message": "killed"}), "progress": (200, NO_PROGRESS)}
     killed = json.loads(batch().stdout)
     assert (killed["errors"], killed["unconfirmed"] > 0) == (3, True)
     assert sorted(sent(ingress)[3:]) == sorted(f"{key}-2" for key in sent(ingress)[:3])
@@ -115,6 +118,29 @@ def test_review_at_the_prompt_sends_the_decision_on_the_draft_that_was_shown(ing
     shown = capsys.readouterr().err
     assert "Warm feet." in shown
     assert "already been decided" in shown
+
+
+@pytest.mark.parametrize("option", [["--max-cost", 1], ["--model", "openai:gpt-6-luna"], ["--field", "a=b"]])
+def test_review_refuses_an_option_that_it_would_ignore(option):
+    done = pyagent("review", "run", "--approve", *option)
+    assert (done.exit_code, "need --loop" in done.stderr) == (2, True)
+
+
+def test_review_reports_a_bad_cap_before_it_decides():
+    done = pyagent("review", "run", "--approve", "--loop", LOOP, "--max-cost", -1)
+    assert (done.exit_code, "max_cost must be" in done.stderr) == (2, True)
+
+
+def test_a_swapped_address_is_named_as_the_likely_cause(ingress):
+    ingress.answers["progress"] = 404, ""
+    assert "8080" in pyagent("review", "plain/a", "--restate", ingress.url).stderr
+    with pytest.raises(ConfigError, match="admin address"):
+        asyncio.run(register(ingress.url))
+
+
+async def register(url):
+    async with client.Client(url) as admin:
+        await admin.register("http://127.0.0.1:9080")
 
 
 def test_review_without_a_store_says_how_to_name_a_run(ingress):

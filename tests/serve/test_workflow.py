@@ -1,11 +1,17 @@
 """A served loop against a stand-in for Restate's context, which can crash it at every place in its journal."""
 
+from types import SimpleNamespace
+
 import pytest
 import restate
 
+from pyagent_patterns.batch.loop_spec import LoopSpec, Variant
 from pyagent_patterns.resolution import EvaluatorOptimizer
-from pyagent_patterns.serve import workflow
+from pyagent_patterns.serve import durable, run_in_handler, workflow
 from pyagent_patterns.serve.durable import MOST_INTERRUPTIONS
+from pyagent_patterns.serve.log import JSON
+from pyagent_patterns.serve.requests import MAX_REQUEST_BYTES, encoded
+from pyagent_patterns.serve.workflows import Served
 from pyagent_patterns.store import Store
 from pyagent_providers import ConfigError, Price, Reply, Usage
 from pyagent_providers.testing import FunctionLLM
@@ -133,6 +139,56 @@ async def test_two_runs_with_one_id_are_both_stored(tmp_path):
     assert [run.cost_estimate for run in store.runs()] == [pytest.approx(4 * CALL)] * 2
 
 
+async def test_a_redeploy_during_review_returns_the_reviewed_draft_and_keeps_the_edit():
+    run = Invocation(workflow(loop([], review="always")), TASK)
+    await run.attempt()
+    [question] = (await run.handler("progress"))["waiting"]
+    await run.decide(draft_id=question["draft"]["id"], decision="edit", text="Mine.")
+    run.workflow = workflow(loop([], review="always", max_rounds=5))
+    result = await run.attempt()
+    assert (result["passed"], result["output"], result["unjudged"]) == (False, "draft 1.", ["Mine."])
+
+
+async def test_the_largest_request_in_another_script_can_wait_for_review():
+    draft = "я" * (MAX_REQUEST_BYTES // 2 - 50) + "\ud800"
+    run = Invocation(workflow(loop([], review="always", max_rounds=1, checks=[lambda text: False])), {})
+    run.body = encoded(TASK | {"draft": draft})
+    await run.attempt()
+    assert [each["draft"]["output"] == draft for each in (await run.handler("progress"))["waiting"]] == [True]
+
+
+@pytest.mark.parametrize("review", [None, "always"])
+async def test_a_result_too_large_for_restate_ends_the_run_with_its_draft_and_cost(review, tmp_path, monkeypatch):
+    monkeypatch.setattr(durable, "MAX_ENDING_BYTES", 4000)
+    store = Store(tmp_path / "runs.db")
+    result = await Invocation(workflow(loop([], review=review), store=store), TASK).attempt()
+    assert (result["error"]["type"], result["output"], result["rounds"]) == ("TooLarge", "draft 1.", [])
+    assert result["cost_estimate"] == pytest.approx(4 * CALL)
+    assert (store.result("run").stop_reason, len(store.result("run").rounds)) == ("error", 2)
+
+
+async def test_a_handler_that_catches_a_refusal_can_be_replayed():
+    async def own_step():
+        return "stocked"
+
+    async def handler(ctx, body):
+        with pytest.raises(restate.TerminalError, match="empty"):
+            await run_in_handler(ctx, loop([]), " ", run_id="run")
+        return await ctx.run_typed("own", own_step, restate.RunOptions(serde=JSON))
+
+    run = Invocation(SimpleNamespace(handlers={"run": SimpleNamespace(fn=handler)}), {})
+    assert [await run.attempt(), await run.attempt()] == ["stocked"] * 2
+
+
+async def test_a_variant_runs_a_given_task_as_its_loop_does():
+    tasks, spec = [], LoopSpec(loop([], (9,), review="always"), "Sell {product}.", [Variant("a")])
+    for variant in (None, "a"):
+        run = Invocation(Served(spec, variant=variant).workflow(), TASK | {"fields": {"product": "tea"}})
+        await run.attempt()
+        tasks += [each["draft"]["task"] for each in (await run.handler("progress"))["waiting"]]
+    assert tasks == ["Write."] * 2
+
+
 def nested(depth):
     return {"a": nested(depth - 1)} if depth else 1
 
@@ -155,9 +211,12 @@ def nested(depth):
 )
 async def test_a_bad_request_gets_400_and_costs_nothing(request_):
     calls = []
+    run = Invocation(workflow(loop(calls), max_cost=1), request_)
     with pytest.raises(restate.TerminalError) as raised:
-        await Invocation(workflow(loop(calls), max_cost=1), request_).attempt()
+        await run.attempt()
     assert (raised.value.status_code, calls) == (400, [])
+    progress = await run.handler("progress")
+    assert (progress["stop_reason"], progress["result"]["error"]["message"]) == ("error", raised.value.message)
 
 
 def test_a_name_that_restate_would_refuse_is_mended_or_reported():

@@ -53,7 +53,7 @@ async def fill(store):
     await run("decided", reviewed(9), "A task.")
     store.decide("decided", "approve")
     served = await scoring(9).run("A task.", run_id="served")
-    await store.record(scoring()._job("A task.").spec("served", {}), served.to_dict())
+    await store._record(scoring()._job("A task.").spec("served", {}), served.to_dict())
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ class Photographer:
         self.store, self.bill, self.copies = Store(path), bill, []
 
     @asynccontextmanager
-    async def open_run(self, spec):
-        async with self.store.open_run(spec) as journal:
+    async def _open_run(self, spec):
+        async with self.store._open_run(spec) as journal:
             journal.step, journal.hold = self.after(journal.step), self.after(journal.hold)
             yield journal
 

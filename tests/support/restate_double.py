@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import restate
 
+MESSAGE_LIMIT = 32 * 2**20
+
 
 class Interrupted(BaseException):
     """The attempt has crashed or suspended."""
@@ -44,7 +46,10 @@ class Invocation:
             if self._place == self.crash_at:
                 self.crash_at = None
                 raise Interrupted
-            self.journal.append((name, None if self._place == self.cancel_at else json.dumps(await action())))
+            value = None if self._place == self.cancel_at else options.serde.serialize(await action())
+            if len(value or b"") > MESSAGE_LIMIT:
+                raise Interrupted
+            self.journal.append((name, value))
         if (value := self._replayed(name)) is None:
             raise restate.TerminalError("cancelled", 409)
         return json.loads(value)

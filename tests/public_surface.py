@@ -1,0 +1,106 @@
+"""Lists what users may rely on, a line each. After adding to it on purpose, record that:
+
+python -m tests.public_surface > tests/public_surface.txt
+"""
+
+import dataclasses
+import enum
+import importlib
+import inspect
+import pkgutil
+
+import click
+
+import pyagent_patterns
+from pyagent_patterns.cli import main
+from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_patterns.serve import workflow
+from pyagent_providers.testing import ScriptedLLM
+
+# They have more members, for the package's own use.
+_ONLY = {
+    "Scope": {"cost", "gather"},
+    **{name: {"model", "complete"} for name in ("OpenAILLM", "AnthropicLLM", "LiteLLM", "LocalLLM")},
+}
+
+
+def surface():
+    return [*_library(), *_command(), *_routes(), *_result_keys()]
+
+
+def _library():
+    packages = [
+        each.name for each in pkgutil.walk_packages(pyagent_patterns.__path__, "pyagent_patterns.") if each.ispkg
+    ]
+    for path in ["pyagent_providers", "pyagent_providers.testing", "pyagent_patterns", *packages]:
+        module = importlib.import_module(path)
+        for name in getattr(module, "__all__", ()):
+            yield from _describe(f"{path}.{name}", getattr(module, name))
+
+
+def _describe(path, thing):
+    if not inspect.isclass(thing):
+        yield _callable(path, thing) if callable(thing) else path
+        return
+    if issubclass(thing, enum.Enum):
+        yield from (f"{path}.{member.name} = {member.value!r}" for member in thing)
+    elif issubclass(thing, Exception):
+        yield f"{path} is a {thing.__base__.__name__}"
+    else:
+        yield path if thing.__name__ == "Scope" else _callable(path, thing)
+    for name, member in _members(thing):
+        yield _callable(f"{path}.{name}", member) if inspect.isroutine(member) else f"{path}.{name}"
+
+
+def _members(cls):
+    """Those that no public base class has already listed. A dataclass's fields are in its signature."""
+    fields = {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
+    names = _ONLY.get(cls.__name__) or set(vars(cls)) - fields - set(getattr(cls, "__members__", ()))
+    return [(name, getattr(cls, name, None)) for name in sorted(names) if not name.startswith("_")]
+
+
+def _callable(path, function):
+    signature = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
+    shown = [each.replace(default=...) if inspect.isroutine(each.default) else each for each in bare]
+    text = str(inspect.Signature(shown)).replace("=Ellipsis", "=...")
+    return f"{'async ' if inspect.iscoroutinefunction(function) else ''}{path}{text}"
+
+
+def _command():
+    context = click.Context(main)
+    for name in main.list_commands(context):
+        words = [_parameter(each) for each in main.get_command(context, name).params]
+        yield " ".join(["pyagent", name, *(word for word in words if "--" not in word)])
+        yield from (f"pyagent {name} {word}" for word in words if "--" in word)
+
+
+def _parameter(parameter):
+    if isinstance(parameter, click.Argument):
+        word = parameter.name.upper() + ("..." if parameter.nargs == -1 else "")
+        return word if parameter.required else f"[{word}]"
+    choices = "|".join(map(str, getattr(parameter.type, "choices", ())))
+    value = "" if parameter.is_flag else f" {choices or parameter.type.name.strip('<>').upper().removesuffix(' RANGE')}"
+    return "/".join(parameter.opts + parameter.secondary_opts) + value + (" (required)" if parameter.required else "")
+
+
+def _routes():
+    return [f"POST /NAME/RUN_ID/{handler}" for handler in workflow(EvaluatorOptimizer(ScriptedLLM([]))).handlers]
+
+
+def _result_keys():
+    result = EvaluatorOptimizer(ScriptedLLM(["A draft."]), ScriptedLLM(["SCORE: 9"])).run_sync("A task.").to_dict()
+    card = result["rounds"][0]["scorecard"]
+    parts = {
+        "": result,
+        ".usage": result["usage"],
+        ".cost": result["cost"],
+        ".cost.calls[]": result["cost"]["calls"][0],
+    }
+    parts |= {".rounds[]": result["rounds"][0], ".rounds[].scorecard": card}
+    parts |= {".rounds[].scorecard.votes[]": card["votes"][0]}
+    return [f"json result{path}: {', '.join(part)}" for path, part in parts.items()]
+
+
+if __name__ == "__main__":
+    print(*surface(), sep="\n")

@@ -20,7 +20,7 @@ from pyagent_patterns.serve.client import Client, Refused, RestateUnavailable
 from pyagent_patterns.serve.recording import holding
 from pyagent_patterns.serve.requests import LOOP_HEADER, OtherLoop, fingerprint, workflow_name
 from pyagent_patterns.serve.rounds import from_rounds
-from pyagent_patterns.serve.shares import Shares
+from pyagent_patterns.serve.shares import Shares, worst_unseen
 from pyagent_patterns.store import Store
 from pyagent_providers.errors import ConfigError, PyAgentError
 
@@ -115,7 +115,7 @@ class RestateWork(RowWork):
             await self._client.send(name, spec.id, {"fields": row.input, "max_cost": share}, headers)
             result = await self._outcome(name, spec.id, any(part._asks_a_person for part in job.pattern._walk()))
         except Refused as error:
-            result = await self._after_refusal(spec, share, error)
+            result = await self._after_refusal(job, spec, share, error)
         if result.stop_reason == StopReason.AWAITING_REVIEW:
             result = holding(result, share)
         await self._store._record(spec, result.to_dict())
@@ -126,7 +126,8 @@ class RestateWork(RowWork):
         try:
             while may_wait and not (await asyncio.wait([attached], timeout=pause))[0]:
                 progress = await self._client.call(name, key, "progress")
-                if progress["stop_reason"] == StopReason.AWAITING_REVIEW:
+                waits = progress["stop_reason"] == StopReason.AWAITING_REVIEW
+                if waits and not await self._client.was_killed(name, key):
                     return Result.from_dict(progress["result"])
                 pause = min(2 * pause, _LONGEST_POLL_SECONDS)
             return Result.from_dict(await attached)
@@ -134,7 +135,7 @@ class RestateWork(RowWork):
             attached.cancel()
             await asyncio.gather(attached, return_exceptions=True)
 
-    async def _after_refusal(self, spec: RunSpec, share: float | None, error: Refused) -> Result:
+    async def _after_refusal(self, job: Job, spec: RunSpec, share: float | None, error: Refused) -> Result:
         # What it had paid for when it last waited for a person, if it did.
         known = self._store.result(spec.id) or _ended(spec, error)
         if error.status in _NEVER_BEGAN:
@@ -150,7 +151,8 @@ class RestateWork(RowWork):
         if len(progress["rounds"]) > len(known.rounds):
             later = from_rounds(progress["rounds"], known.cost, killed, ("", len(known.rounds)))
             result = replace(later, cost=known.cost, name=spec.name, run_id=spec.id, reviews=known.reviews)
-        return holding(result, max(share or 0.0, progress["cost_estimate"]))
+        known_cost = progress["cost_estimate"]
+        return holding(result, max(worst_unseen(job, known_cost) if share is None else share, known_cost))
 
     def _times_sent(self, row: Row) -> int:
         found = self._store._query("SELECT id FROM runs WHERE id >= ? AND id < ?", (row.run_id, f"{row.run_id}."))

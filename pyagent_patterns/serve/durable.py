@@ -58,6 +58,9 @@ class DurableRun:
             order = read_order()
         except ConfigError as error:
             order = error
+        except Exception as error:  # from the user's own code, which would only fail again
+            logger.error("The request of run %s cannot be read.", self._run_id, exc_info=error)
+            order = ConfigError(f"The loop cannot take this request: {type(error).__name__}: {error}")
         await log.read(self._opening(order) if isinstance(order, Order) else None)
         start = next((entry["start"] for entry in log.entries if entry.get("start")), None)
         if start is None:
@@ -143,7 +146,8 @@ class DurableRun:
         if (size := len(encoded([entry, status]))) > MAX_ENDING_BYTES:
             error = TooLarge(
                 f"The result needs {size:,} bytes in Restate's journal, and the limit is {MAX_ENDING_BYTES:,}. This "
-                f"has its cost and up to {_KEPT_CHARACTERS:,} characters of its output; the service's store has all."
+                f"has its cost and up to {_KEPT_CHARACTERS:,} characters of its output."
+                + (" The service's store has all." if self._store else "")
             )
             result = replace(result, passed=False, stop_reason=StopReason.ERROR, error=error)
             output = result.output[:_KEPT_CHARACTERS]

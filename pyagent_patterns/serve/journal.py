@@ -120,7 +120,7 @@ class RestateJournal:
         clears, rounds, spans = self._clears, self._new_rounds, self._new_spans()
         self._clears, self._new_rounds = [], []
         if rounds:
-            state = {"status": {"cost_estimate": self.cost.total}, **state}
+            state = {"status": self._status_under_way(), **state}
             state |= {f"{ROUND}{number}": each for number, each in enumerate(rounds, len(self.rounds) + 1)}
         riders = {"clears": clears, "rounds": rounds, "spans": spans, "state": state if self._publishes else {}}
         riders = {name: value for name, value in riders.items() if value}
@@ -129,6 +129,13 @@ class RestateJournal:
         if riders:
             await self._log.append(riders)
         return False
+
+    def _status_under_way(self) -> Json:
+        """While one worker goes on, the drafts of the others still wait."""
+        last: Json = next((entry for entry in reversed(self._log.entries) if "wait" in entry), {})
+        asked = last.get("state", {}).get("status", {}).get("waiting", ())
+        waiting = [each for each in asked if each["draft"]["id"] not in self._log.decisions]
+        return {"cost_estimate": self.cost.total} | ({"waiting": waiting} if waiting else {})
 
     async def _finish(self, entry: Json) -> None:
         self._steps[entry["step"]] = entry

@@ -33,8 +33,8 @@ async def record_served(
         # A key is unique only within its workflow, and only until Restate forgets the run.
         other = replace(spec, id=f"{spec.id[:180]}@{digest_of(spec.labels['invocation'])[:8]}")
         await store._record(other, replace(result, run_id=other.id).to_dict(), items=items, started=started)
-    except PyAgentError as error:
-        logger.warning("Run %s is not in the store: %s", spec.id, error)
+    except Exception as error:
+        logger.warning("Run %s is not in the store: %s", spec.id, error, exc_info=not isinstance(error, PyAgentError))
 
 
 def labels_of(store: Store, run_id: str) -> Mapping[str, str] | None:

@@ -23,9 +23,11 @@ async def salvage(journal: RestateJournal, log: Log, error: PyAgentError, scope:
     reviews = tuple(Review(draft_id=draft_id, **decision) for draft_id, decision in log.decisions.items())
     judged = {each.output for each in result.rounds}
     unjudged = [review.text for review in reviews if review.decision == "edit" and review.text not in judged]
-    written = [call.path for call in cost.calls if call.role == "generate"]
-    if written and not any(written[-1].startswith(f"{each['path']}/") for each in noted):
-        unjudged += filter(None, [(journal.recall(written[-1]) or {})["message"]["content"]])
+    # With tools, a draft is the last of several calls in one scope.
+    written = {call.path.rpartition("/")[0]: call.path for call in cost.calls if call.role == "generate"}
+    for path in reversed(written.values()):
+        if not path.startswith(tuple(f"{each['path']}/" for each in noted)):
+            unjudged += filter(None, [(journal.recall(path) or {})["message"]["content"]])
     output = result.output if result.rounds else next(iter(unjudged), "")
     return replace(result, output=output, unjudged=tuple(unjudged), reviews=reviews)
 

@@ -19,6 +19,13 @@ _CALLS = 10
 """A row whose worst case is unknown gets at least so many times that of its dearest first call."""
 
 
+def worst_unseen(job: Job, seen: float) -> float:
+    """What a run without a cap may have cost in all, when only the cost of its finished rounds was `seen`."""
+    most = ceiling(job.pattern, job.task)
+    dearest = dearest_first_call(job.pattern, job.task)
+    return max(most.usd, seen + dearest) if most else seen + _CALLS * dearest
+
+
 @dataclass(slots=True)
 class Lease:
     """The holder sets `result`. Without one, the run may still spend all of its `share`."""

@@ -133,6 +133,14 @@ def test_a_run_suspends_for_a_person_and_nothing_is_generated_twice(server, serv
     assert labels == [("ad draft 1", "reject"), ("ad draft 2", "edit")]
 
 
+def test_waiting_workers_can_be_decided_in_any_order(server, meter):
+    server.send("pair", "two", {"task": "two 9"})
+    for question in reversed(server.waiting("pair", "two")):
+        assert server.call("pair/two/review", {"draft_id": question["draft"]["id"], "decision": "approve"})[0] == 200
+    assert server.result("pair", "two")["passed"]
+    assert meter.roles("two") == {"planner": 1, "writer": 2, "judge": 2, "merger": 1}
+
+
 def test_a_waiting_run_can_be_cancelled(server):
     invocation = server.send("reviewed", "dropped", {"task": "dropped 9"})
     server.waiting("reviewed", "dropped")
@@ -282,7 +290,7 @@ def test_a_batch_keeps_a_row_that_passed_as_it_was_cancelled(server, meter, tmp_
 
 def test_a_batch_keeps_the_rounds_of_a_killed_row(server, meter, tmp_path):
     rows = Rows(tmp_path, server, "plain", ["felled 5 4 9"])
-    assert stopped_at(rows, server, meter, "felled", 5, "kill", 3)["unconfirmed"] >= 4 * CALL
+    assert stopped_at(rows, server, meter, "felled", 5, "kill", 3)["unconfirmed"] >= paid_for(meter, "felled")
     [line] = rows.lines
     assert (line["output"], line["passed"], len(line["rounds"])) == ("felled draft 1", False, 2)
 

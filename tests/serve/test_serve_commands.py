@@ -10,11 +10,14 @@ import pytest
 from click.testing import CliRunner
 
 from pyagent_patterns.batch import load_loop
+from pyagent_patterns.batch.estimates import ceiling
 from pyagent_patterns.cli import main, review, review_prompt
 from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_patterns.serve import client
+from pyagent_patterns.serve.batch_work import RestateWork
 from pyagent_patterns.serve.requests import fingerprint
 from pyagent_patterns.serve.service import exposure
+from pyagent_patterns.store import Store
 from pyagent_providers import ConfigError
 from pyagent_providers.testing import FunctionLLM
 
@@ -105,6 +108,33 @@ def test_a_killed_run_keeps_its_share_and_a_refused_one_gives_it_back(ingress, b
     killed = json.loads(batch().stdout)
     assert (killed["errors"], killed["unconfirmed"] > 0) == (3, True)
     assert sorted(sent(ingress)[3:]) == sorted(f"{key}-2" for key in sent(ingress)[:3])
+
+
+def test_a_killed_run_without_a_cap_counts_at_its_worst_case(ingress, tmp_path):
+    ingress.answers |= {"attach": (409, {"message": "killed"}), "progress": (200, NO_PROGRESS)}
+    (tmp_path / "tasks.txt").write_text("one 9")
+    done = pyagent("batch", LOOP, tmp_path / "tasks.txt", "--restate", ingress.url, "--json")
+    assert json.loads(done.stdout)["unconfirmed"] == pytest.approx(ceiling(load_loop(LOOP).pattern, "one 9").usd)
+
+
+async def test_a_batch_does_not_take_a_killed_run_for_one_that_waits(ingress, tmp_path, monkeypatch):
+    polled = asyncio.Event()
+
+    async def attach(*arguments):
+        await polled.wait()
+        raise client.Refused("killed")
+
+    async def was_killed(*arguments):
+        polled.set()
+        return True
+
+    ingress.answers["progress"] = 200, NO_PROGRESS | {"stop_reason": "awaiting_review"}
+    monkeypatch.setattr(client.Client, "attach", attach)
+    monkeypatch.setattr(client.Client, "was_killed", was_killed)
+    work = RestateWork(ingress.url, load_loop(LOOP), Store(tmp_path / "runs.db"))
+    with pytest.raises(client.Refused, match="killed"):
+        await work._outcome("plain", "run", may_wait=True)
+    await work.close()
 
 
 def test_review_at_the_prompt_sends_the_decision_on_the_draft_that_was_shown(ingress, monkeypatch, capsys):

@@ -1,11 +1,13 @@
 """A served loop against a stand-in for Restate's context, which can crash it at every place in its journal."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 import restate
 
-from pyagent_patterns.batch.loop_spec import LoopSpec, Variant
+from pyagent_patterns.batch.loop_spec import LoopSpec, RowChecks, Variant
+from pyagent_patterns.composition import OrchestratorWorkers
 from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_patterns.serve import durable, run_in_handler, workflow
 from pyagent_patterns.serve.durable import MOST_INTERRUPTIONS
@@ -187,6 +189,50 @@ async def test_a_variant_runs_a_given_task_as_its_loop_does():
         await run.attempt()
         tasks += [each["draft"]["task"] for each in (await run.handler("progress"))["waiting"]]
     assert tasks == ["Write."] * 2
+
+
+async def test_a_draft_still_waits_while_another_worker_goes_on():
+    plan = json.dumps({"subtasks": [{"worker": "ads", "task": part} for part in "ab"]})
+    worker = loop([], (9, 4, 9), review="always")
+    flow = workflow(OrchestratorWorkers(FunctionLLM(lambda request: plan), [worker]))
+    for further in range(1, 30):
+        run = Invocation(flow, TASK)
+        await run.attempt()
+        first, second = (each["draft"]["id"] for each in (await run.handler("progress"))["waiting"])
+        await run.decide(draft_id=first, decision="reject", text="Warmer.")
+        run.crash_at = len(run.journal) + further
+        await run.attempt()
+        waiting = [each["draft"]["id"] for each in (await run.handler("progress"))["waiting"]]
+        assert (first in waiting, second in waiting) == (False, True)
+        await run.decide(draft_id=second, decision="approve")
+
+
+async def test_a_request_that_breaks_the_loops_own_code_gets_400():
+    spec = LoopSpec(loop([]), row_checks=RowChecks((), lambda row: row["limit"]))
+    with pytest.raises(restate.TerminalError, match="KeyError") as raised:
+        await Invocation(workflow(spec), TASK).attempt()
+    assert raised.value.status_code == 400
+
+
+async def test_no_fault_of_the_store_costs_the_result(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(Store, "summary", lambda *arguments: 1 / 0)
+    result = await Invocation(workflow(loop([]), store=Store(tmp_path / "runs.db")), TASK).attempt()
+    assert (result["passed"], "not in the store" in caplog.text) == (True, True)
+
+
+async def test_a_redeploy_keeps_every_candidate_that_was_paid_for():
+    calls, kept = [], []
+    flow = workflow(loop(calls, (9,), candidates=3))
+    for place in (await undisturbed(flow))[1][1:]:
+        run = Invocation(flow, TASK)
+        run.crash_at = place
+        await run.attempt()
+        run.workflow = workflow(loop([]))
+        result = await run.attempt()
+        if not result["rounds"]:
+            kept.append(len(result["unjudged"]))
+            assert kept[-1] == sum(call["role"] == "generate" for call in result["cost"]["calls"])
+    assert max(kept) == 3
 
 
 def nested(depth):

@@ -170,7 +170,10 @@ team = OrchestratorWorkers(
     merger=Agent("merger", _model("merger", lambda job, *_: f"{job} merged")),
     name="team",
 )
-ALL = [f"{__name__}:{name}" for name in ("plain", "reviewed", "faulty", "templated", "varied", "team")]
+pair = OrchestratorWorkers(
+    team.orchestrator, [loop(name, review="always") for name in team.workers], merger=team.merger, name="pair"
+)
+ALL = [f"{__name__}:{name}" for name in ("plain", "reviewed", "faulty", "templated", "varied", "pair", "team")]
 
 
 def crashed_in_memory(pattern, task, calls):

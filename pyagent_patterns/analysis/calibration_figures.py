@@ -9,7 +9,7 @@ from statistics import fmean, variance
 
 from pyagent_patterns.analysis.agreement import auc, kappa, ranks, spearman, spearman_within
 from pyagent_patterns.analysis.calibration_results import Calibration, Disagreement, Finding, Noise
-from pyagent_patterns.analysis.calibration_thresholds import Judged, at_threshold, recommend, thresholds_of
+from pyagent_patterns.analysis.calibration_thresholds import Judged, at_threshold, distinct, recommend, thresholds_of
 from pyagent_patterns.analysis.statistics import wilson
 from pyagent_patterns.runtime.scorecards import plain_score
 
@@ -18,7 +18,7 @@ MIN_OF_EACH = 5
 _WORST = 10
 _GRADES = 10
 """Finer labels are put into so many bands, so that each band has examples to compare."""
-_FAIR_AUC = 0.7
+_NEAR_CHANCE, _FAIR_AUC = 0.6, 0.7
 _EXCERPT = 2_000
 
 
@@ -45,13 +45,21 @@ def with_figures(
         spearman=spearman(scores, labels),
         auc=auc(scores, good),
         thresholds=tuple(at_threshold(judged, each) for each in thresholds_of(judged, threshold)),
-        recommendation=recommend(judged, threshold, max_false_pass),
+        recommendation=None if unreadable_judge(counts) else recommend(judged, threshold, max_false_pass),
         noise=_noise(judged, threshold),
         length_bias=spearman_within(scores, [len(each.example.output) for each in judged], bands),
         disagreements=_worst(judged, counts, label_scale or (min(labels), max(labels))),
     )
     finding, conclusion = _conclusion(found)
-    return replace(found, warnings=(*found.warnings, *_warnings(found)), finding=finding, conclusion=conclusion)
+    warnings = *found.warnings, *_warnings(found, len(distinct(judged)), max_false_pass)
+    return replace(found, warnings=warnings, finding=finding, conclusion=conclusion)
+
+
+def unreadable_judge(counts: Calibration) -> str | None:
+    """The conclusion, if most of the judge's replies are no verdict. The rest then say little about it."""
+    if counts.unreadable <= max(counts.judged, counts.unfinished + counts.errors):
+        return None
+    return f"This judge is useless: it gave no readable verdict on {counts.unreadable:,} of the examples."
 
 
 def _noise(judged: Sequence[Judged], threshold: float) -> Noise | None:
@@ -93,7 +101,7 @@ def _worst(judged: Sequence[Judged], counts: Calibration, grades: tuple[float, f
     )
 
 
-def _warnings(found: Calibration) -> Iterator[str]:
+def _warnings(found: Calibration, different: int, max_false_pass: float) -> Iterator[str]:
     if (bias := found.length_bias) and bias.excludes_zero:
         which = "longer" if bias.value > 0 else "shorter"
         yield f"Among examples with the same label, the judge scores the {which} ones higher."
@@ -102,17 +110,32 @@ def _warnings(found: Calibration) -> Iterator[str]:
             f"Asked {noise.repeats} times, the judge both passed and failed {noise.flip_rate.value:.0%} of the "
             "examples. A loop can then pass by trying again. Lower the judge's temperature, or use a panel."
         )
+    if different < 0.9 * found.judged:
+        yield (
+            f"Only {different:,} of the {found.judged:,} examples differ in text or class, so the intervals are too "
+            "narrow. Give each output one row, with one label."
+        )
+    in_use = next(each for each in found.thresholds if each.threshold == found.pass_threshold)
+    if in_use.false_pass_rate.low > max_false_pass:
+        yield (
+            f"At the loop's threshold of {found.pass_threshold:g}, the judge passes {in_use.false_passes:,} of the "
+            f"{found.bad:,} bad examples, which is measurably over {max_false_pass * 100:g}%."
+        )
 
 
 def _conclusion(found: Calibration) -> tuple[Finding, str]:
+    if useless := unreadable_judge(found):
+        return "useless", useless
     area, advice = found.auc, found.recommendation
     assert area and advice  # `shortage` has seen to both classes
     figure = f"AUC {area.value:.2f}, 95% interval {area.low:.2f} to {area.high:.2f}, where a coin gets 0.50"
     finding: Finding
     if area.high < 0.5:
         finding, text = "useless", "This judge is useless: it scores bad outputs above good ones"
-    elif area.low <= 0.5 and area.high < _FAIR_AUC:
+    elif area.low <= 0.5 and area.high < _NEAR_CHANCE:
         finding, text = "useless", "This judge is useless: it tells good from bad no better than chance"
+    elif area.low <= 0.5 and area.high < _FAIR_AUC:
+        finding, text = "useless", "This judge is useless: it is weak at best, and may be no better than chance"
     elif area.low <= 0.5:
         finding, text = "unproven", "Do not rely on this judge yet: these few labels cannot tell it from chance"
     elif area.value < _FAIR_AUC:

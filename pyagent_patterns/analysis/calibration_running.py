@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from pyagent_patterns.analysis.calibration_figures import shortage, with_figures
+from pyagent_patterns.analysis.calibration_figures import shortage, unreadable_judge, with_figures
 from pyagent_patterns.analysis.calibration_labels import Example, LabelFormat, from_reviews, from_rows
 from pyagent_patterns.analysis.calibration_results import Calibration
 from pyagent_patterns.analysis.calibration_thresholds import Judged
@@ -91,8 +91,7 @@ async def calibrate(
     judged = await _judge(study, examples, repeats)
     found = _counted(found, study, examples, judged)
     if problem := shortage(found.good, found.bad, "examples with a readable verdict"):
-        if found.unreadable > max(found.judged, found.unfinished + found.errors):
-            useless = f"This judge is useless: it gave no readable verdict on {found.unreadable:,} of the examples."
+        if useless := unreadable_judge(found):
             return replace(found, finding="useless", conclusion=useless)
         if found.unfinished or found.errors:
             problem = f"Only {found.judged:,} of the examples are judged so far, which is too few for any figure."

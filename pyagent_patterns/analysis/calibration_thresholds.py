@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pyagent_patterns.analysis.calibration_labels import Example
 from pyagent_patterns.analysis.calibration_results import AtThreshold, Recommendation
+from pyagent_patterns.analysis.replay import at_bar
 from pyagent_patterns.analysis.statistics import CONFIDENCE, newcombe, upper_bound, wilson
 from pyagent_patterns.runtime.journal import digest_of
 from pyagent_patterns.runtime.scorecards import Scorecard, plain_score
@@ -31,9 +32,23 @@ class Judged:
             return self.card.overall_score
         return self.example.bar.examiner.rubric.scale[bool(self.card.approved)]
 
+    def passes(self, threshold: float) -> bool:
+        """A panel votes anew at each threshold."""
+        if len(self.card.votes) < 2:
+            return self.card.meets(threshold)
+        return at_bar(self.card, threshold, self.example.bar.examiner.rubric.scale).meets(threshold)
+
+
+def distinct(judged: Sequence[Judged]) -> list[Judged]:
+    """One of each text and class. A copy, such as a second rater's row, is no new test of the judge."""
+    first: dict[tuple[str, str, bool], Judged] = {}
+    for each in judged:
+        first.setdefault((each.example.task, each.example.output, each.example.good), each)
+    return list(first.values())
+
 
 def at_threshold(judged: Sequence[Judged], threshold: float) -> AtThreshold:
-    good, bad = ([each.card.meets(threshold) for each in judged if each.example.good == side] for side in (True, False))
+    good, bad = ([each.passes(threshold) for each in judged if each.example.good == side] for side in (True, False))
     passed = sum(good) + sum(bad)
     return AtThreshold(
         threshold=plain_score(threshold) or 0,
@@ -55,7 +70,7 @@ def thresholds_of(judged: Sequence[Judged], current: float) -> list[float]:
 
 def recommend(judged: Sequence[Judged], current: float, target: float) -> Recommendation:
     """One half chooses the lowest threshold that holds the rate. The other half tests that one alone, once."""
-    choosing, testing = _halves(judged)
+    choosing, testing = _halves(distinct(judged))
 
     def found(reason: str, held_out: AtThreshold | None = None, *, holds: bool = False) -> Recommendation:
         return Recommendation(
@@ -73,7 +88,7 @@ def recommend(judged: Sequence[Judged], current: float, target: float) -> Recomm
     if min(_bad(choosing), _bad(testing)) < needed or any(_bad(half) == len(half) for half in (choosing, testing)):
         return found(
             f"No threshold can be shown to hold {rate}: that takes some good examples and {needed} bad ones in each "
-            f"half of the tasks, and the halves have {_bad(choosing)} and {_bad(testing)} bad ones."
+            f"half of the tasks, and the halves have {_bad(choosing)} and {_bad(testing)} different bad ones."
         )
     tried = (at_threshold(choosing, threshold) for threshold in thresholds_of(choosing, current))
     chosen = next((each for each in tried if _bound(each, choosing) <= target), None)
@@ -96,7 +111,8 @@ def recommend(judged: Sequence[Judged], current: float, target: float) -> Recomm
         )
     return found(
         f"A threshold of {chosen.threshold:g} holds {rate}: in the half that did not choose it, it passed {seen} "
-        f"and rejected {held.false_rejections} of {good} good ones.",
+        f"and rejected {held.false_rejections} of {good} good ones. That rate is for one draft: each further bad "
+        "draft in a run gets another chance.",
         held,
         holds=True,
     )

@@ -28,7 +28,9 @@ class Bar:
 
     @classmethod
     def of(cls, loop: EvaluatorOptimizer) -> Bar:
-        return cls(loop.name, loop._examiner, loop._rules.threshold(1))
+        """Where the bar moves from round to round, its lowest: that is what a draft can pass with."""
+        rules = loop._rules
+        return cls(loop.name, loop._examiner, min(rules.thresholds[: rules.max_rounds]))
 
     def job(self, task: str, text: str, *, unreadable_is_final: bool = False) -> Job:
         """Its result has one round; or none, if the verdict was unreadable and that is final."""

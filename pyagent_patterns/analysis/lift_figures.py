@@ -164,6 +164,10 @@ def _warnings(lift: Lift, trials: Sequence[Trial]) -> Iterator[str]:
             f"{broken:,} of the {len(trials):,} first drafts were empty, refused or cut off, and so failed. "
             "If the generator's max_tokens is the cause, raise it: a gain may only mean shorter drafts."
         )
+    if lift.referee and not any(arm.passed for arm in lift.arms.values()):
+        yield "The referee passed no task in any arm, so it could not show a gain. Check it, or lower its bar."
+    if lift.referee and lift.arms["one_shot"].passed == lift.measured:
+        yield "The referee passed every first draft, so it could not show a gain. Raise its bar, or try harder tasks."
     if len(lift.rounds) == 1:
         yield "The loop never went past its first round, so these tasks say nothing of revising."
     if lift.unfinished:

@@ -74,8 +74,7 @@ class Trial:
 
     def own_ruling(self, draft: Round) -> Ruling:
         """Where the bar moves from round to round, every arm is held to its lowest."""
-        rules = self.task.loop._rules
-        return Ruling(draft.scorecard.meets(min(rules.thresholds[: rules.max_rounds])), draft.score)
+        return Ruling(draft.scorecard.meets(Bar.of(self.task.loop).threshold), draft.score)
 
     def ruling(self, draft: Round) -> Ruling:
         if self.task.referee is None:

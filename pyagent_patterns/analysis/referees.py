@@ -29,6 +29,8 @@ from pyagent_providers.protocol import LLM
 AnyReferee = str | os.PathLike[str] | LoopSpec | Pattern | LLM | Callable[[str], Any] | Sequence[Callable[[str], Any]]
 
 _SETTINGS = ("name", "task", "criteria", "pass_threshold", "scale")
+_NO_TASTE = ("max_tokens", "temperature", "top_p", "seed")
+"""A judge that differs only in these is the same judge."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +77,11 @@ def adds_nothing(referee: Bar, own: Bar) -> bool:
     def same(a: Check, b: Check) -> bool:
         return (a.name, a.settings) == (b.name, b.settings) and (bool(a.settings) or a.function is b.function)
 
-    seen = [(judge.agent._settings(), judge.rubric) for judge in own.examiner.judges]
-    return all((judge.agent._settings(), judge.rubric) in seen for judge in referee.examiner.judges) and all(
+    def taste(judge: Judge) -> object:
+        return {name: value for name, value in judge.agent._settings().items() if name not in _NO_TASTE}, judge.rubric
+
+    seen = list(map(taste, own.examiner.judges))
+    return all(taste(judge) in seen for judge in referee.examiner.judges) and all(
         any(same(check, other) for other in own.examiner.checks) for check in referee.examiner.checks
     )
 

@@ -65,7 +65,7 @@ def replay(rounds: Sequence[Played], ran: Rules, rules: Rules, scale: Scale) -> 
                 cards.append(seen[candidate.text])
                 costs.append(-candidate.judging_cost if ran.patience is None else 0.0)
                 continue
-            cards.append(_at(candidate.card, threshold, scale))
+            cards.append(at_bar(candidate.card, threshold, scale))
             if candidate.text is not None:
                 seen[candidate.text] = cards[-1]
         standing.append(_best(cards, threshold))
@@ -81,7 +81,7 @@ def _best(cards: Sequence[Scorecard], threshold: float) -> Scorecard:
     return cards[0] if len(cards) == 1 else cards[best_of(cards, threshold)]
 
 
-def _at(card: Scorecard, threshold: float, scale: Scale) -> Scorecard:
+def at_bar(card: Scorecard, threshold: float, scale: Scale) -> Scorecard:
     """Whether a panel outvotes a judge's "no" depends on the bar."""
     if not card.votes or threshold == card.threshold:
         return card
@@ -91,7 +91,7 @@ def _at(card: Scorecard, threshold: float, scale: Scale) -> Scorecard:
 def _candidate(judged: Json, texts: dict[str, int]) -> Candidate:
     card = judged["scorecard"]
     votes = [vote for vote in card["votes"] if vote["error"] is None]
-    split = len(votes) > 1 and any(vote["approved"] is False for vote in votes)
+    split = len(votes) > 1 and any(_approves(vote) is False for vote in votes)
     bare = Scorecard(
         id="",
         draft_id="",
@@ -101,7 +101,13 @@ def _candidate(judged: Json, texts: dict[str, int]) -> Candidate:
         criteria={name: Mark(m["score"], "", False) for name, m in card["criteria"].items() if not m["passed"]},
         failed_checks=dict.fromkeys(card["failed_checks"], ""),
         whole=card["whole"],
-        votes=tuple(Vote(judge="", score=vote["score"], approved=vote["approved"]) for vote in votes if split),
+        votes=tuple(Vote(judge="", score=vote["score"], approved=_approves(vote)) for vote in votes if split),
     )
     text = texts.setdefault(judged["output"], len(texts)) if card["whole"] else None
     return Candidate(text, bare, card["cost"]["total"])
+
+
+def _approves(vote: Json) -> bool | None:
+    """To a panel, a judge who fails a draft on one criterion has said no."""
+    approved: bool | None = vote["approved"]
+    return approved if all(mark["passed"] for mark in vote["criteria"].values()) else False

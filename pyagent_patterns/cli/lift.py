@@ -15,6 +15,7 @@ from pyagent_patterns.analysis.study import Spending
 from pyagent_patterns.batch.loop_file import load_loop
 from pyagent_patterns.batch.runner import DEFAULT_CONCURRENCY
 from pyagent_patterns.cli import common
+from pyagent_patterns.cli.batch import _stopping_signals
 from pyagent_patterns.cli.exits import PASSED, RESUMABLE, exit_code_of
 from pyagent_patterns.report.batch_progress import BatchProgress
 from pyagent_patterns.report.lift_view import lift_view
@@ -45,12 +46,13 @@ def study_options(function: F) -> F:
 
 
 def measure(study: Callable[..., Awaitable[T]], **settings: Any) -> T:
-    """Run it with a progress bar. Like Ctrl-C, SIGTERM lets the calls in flight land."""
+    """Run it with a progress bar. Like Ctrl-C, SIGTERM and a closed terminal let the calls in flight land."""
 
     async def run(progress: BatchProgress) -> T:
         if task := asyncio.current_task():
             with suppress(NotImplementedError, RuntimeError):  # on Windows, and off the main thread
-                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+                for number in set(_stopping_signals()) - {signal.SIGINT}:
+                    asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await study(on_progress=progress.update, **settings)
 
     with BatchProgress(settings["max_cost"]) as progress:

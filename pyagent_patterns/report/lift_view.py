@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pyagent_patterns.analysis.figures import percent
 from pyagent_patterns.analysis.lift_results import Lift, RoundGain
 from pyagent_patterns.analysis.statistics import Interval
 from pyagent_patterns.analysis.study import Spending
@@ -52,7 +53,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 
 def rate(interval: Interval) -> str:
-    return f"{interval.value:.0%} [{interval.low * 100:.0f}, {interval.high * 100:.0f}]"
+    low, high = (percent(end).rstrip("%") for end in (interval.low, interval.high))
+    return f"{percent(interval.value)} [{low}, {high}]"
 
 
 def _points(interval: Interval) -> str:
@@ -64,9 +66,16 @@ def _arms(lift: Lift) -> Table:
     rows = []
     for name, arm in lift.arms.items():
         each = arm.per_task
-        spent = money(each.cost), f"{each.tokens:,.0f}", f"{each.seconds:.1f} s"
+        spent = _cost(each.cost, lift), f"{each.tokens:,.0f}", f"{each.seconds:.1f} s"
         rows.append((names[name], rate(arm.pass_rate), f"{arm.drafts:.1f}", *spent))
     return table(("Arm", "Pass rate", "Drafts", "Cost", "Tokens", "Time"), rows)
+
+
+def _cost(usd: float, lift: Lift) -> str:
+    """Where the arms are matched on cost, every call in them had a price."""
+    if lift.spending.cost_complete or lift.matched_on == "cost":
+        return money(usd)
+    return f"{money(usd)}+" if usd else "unknown"
 
 
 def _gains(lift: Lift) -> Table:
@@ -81,9 +90,9 @@ def _rounds(lift: Lift) -> Table:
             added, per_pass = money(each.per_task.cost), each.cost_per_pass and money(each.cost_per_pass)
         else:
             added, per_pass = f"{each.per_task.tokens:,.0f}", each.tokens_per_pass and f"{each.tokens_per_pass:,.0f}"
-        own = f"{each.own_pass_rate:.0%}" + ("" if each.own_score is None else f", {each.own_score:.3g}")
+        own = percent(each.own_pass_rate) + ("" if each.own_score is None else f", {each.own_score:.3g}")
         gain = _points(each.gain) if each.gain else ""
-        return str(each.number), own, f"{each.pass_rate.value:.0%}", gain, added, per_pass or "-"
+        return str(each.number), own, percent(each.pass_rate.value), gain, added, per_pass or "-"
 
     headings = "Round", "Own marks", "Pass rate", "Gain in points", lift.matched_on.title(), "Per pass"
     return table(headings, map(row, lift.rounds))

@@ -99,6 +99,44 @@ async def test_a_useless_judge_is_called_useless_and_gets_no_threshold(store, sc
     assert found.recommendation is None or found.recommendation.threshold is None
 
 
+async def test_a_panel_votes_anew_at_each_threshold(store):
+    # With one "no", the panel passes a bad draft at 6 and below, though the median of its scores is 9.
+    scores = (
+        lambda quality, draft: 9 if "#" in draft else 6,
+        lambda quality, draft: 9 if quality >= 6 else 6,
+        lambda quality, draft: 9 if quality >= 6 else "SCORE: 9\nVERDICT: FAIL",
+    )
+    loop = EvaluatorOptimizer(ScriptedLLM([]), [judging(score)[1] for score in scores])
+    rows = [*examples(20), {"task": "more", "output": "quality 0", "label": False}]
+    found = await calibrate(loop, rows, store=store, repeats=1)
+    assert [each.threshold for each in found.thresholds] == [6, 8, 9]
+    for each in found.thresholds[:2]:
+        real = await calibrate(loop.replace(pass_threshold=each.threshold), rows, store=store, repeats=1)
+        assert each in real.thresholds
+    assert [each.false_passes for each in found.thresholds] == [13, 0, 0]
+
+
+async def test_copies_of_a_few_examples_prove_no_threshold(store):
+    found = await calibrate(judging(exact)[0], examples(20) * 6, store=store, repeats=1)
+    assert found.recommendation.threshold is None
+    assert "6 and 6 different bad ones" in found.conclusion
+    assert "Only 20 of the 120 examples differ" in found.warnings[0]
+
+
+async def test_a_moving_bar_is_measured_at_its_lowest_and_its_false_passes_are_pointed_out(store):
+    loop, _ = judging(exact, pass_threshold=[9, 8, 3, 2], max_rounds=3)
+    found = await calibrate(loop, examples(40), store=store, repeats=1)
+    assert (found.pass_threshold, found.finding) == (3, "useful")
+    assert "threshold of 3, the judge passes 12 of the 24 bad examples" in found.warnings[0]
+
+
+async def test_a_judge_that_is_mostly_unreadable_gets_no_credit_for_the_rest(store):
+    loop, _ = judging(lambda quality, draft: quality if int(draft[-3:]) < 20 else "Hmm.")
+    found = await calibrate(loop, examples(50), store=store, repeats=1)
+    assert (found.finding, found.auc.value, found.recommendation) == ("useless", 1, None)
+    assert "no readable verdict on 30" in found.conclusion
+
+
 async def test_noise_and_a_taste_for_length_are_pointed_out(store):
     dice = random.Random(3)
     rows = [row | {"output": row["output"] + " pad" * dice.randrange(6)} for row in examples(40)]

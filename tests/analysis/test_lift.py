@@ -108,11 +108,17 @@ async def test_warns_when_the_judge_rises_and_the_referee_does_not(store, first,
 
 async def test_says_when_the_loop_marks_its_own_work(store):
     loop = loop_of()
-    for referee in (None, loop):
+    for referee in (None, loop, judge(max_tokens=30)):
         found = await lift(loop, TASKS, store=store, referee=referee)
         assert found.marks_own_work
         assert "marking its own work" in found.warnings[0]
         assert "by its own marks" in found.conclusion
+
+
+@pytest.mark.parametrize(("passes", "warning"), [(True, "every first draft"), (False, "no task in any arm")])
+async def test_a_referee_that_cannot_show_a_gain_is_pointed_out(store, passes, warning):
+    found = await lift(loop_of(), TASKS[:4], store=store, referee=lambda draft: passes)
+    assert any(warning in each for each in found.warnings)
 
 
 async def test_the_referee_is_unseen_paid_apart_and_asked_once_about_a_text(store):

@@ -69,12 +69,17 @@ def test_lift_stops_at_its_cap_goes_on_and_ends_in_one_sentence(vendor):
     assert found["spending"]["cost_estimate"] == pytest.approx(billed)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_an_arm_with_no_known_price_does_not_show_as_free(vendor, tmp_path):
+    (tmp_path / "loop.toml").write_text(re.sub(r"price = .*", "", LOOP))
+    assert re.search(r"^Loop .* unknown ", pyagent(*LIFT).stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda stop: stop.name)
 def test_a_stopped_lift_keeps_the_calls_in_flight(vendor, stop):
     asked = threading.Event()
     vendor.answers = lambda request: asked.set() or Answer(answer(request), delay=1)
     command = [sys.executable, "-m", "pyagent_patterns.cli", *LIFT]
-    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a background job ignores it
+    heeding = {"preexec_fn": lambda: signal.signal(stop, signal.SIG_DFL)}  # a background job ignores it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **heeding) as process:
         assert asked.wait(120)
         process.send_signal(stop)

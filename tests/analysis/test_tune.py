@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 import re
 
@@ -6,6 +7,7 @@ import pytest
 
 from pyagent_patterns.analysis import tune
 from pyagent_patterns.composition import Pipeline
+from pyagent_patterns.judging import Criterion
 from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_providers.errors import ConfigError, ProviderError
 from pyagent_providers.testing import FunctionLLM
@@ -80,6 +82,24 @@ async def test_a_lower_threshold_is_called_a_lower_bar(history):
     assert (tuned.current.passed, tuned.options[0].passed, tuned.options[0].met_current_bar) == (2, 3, 1)
     assert "That is a lower bar: 1 would have met the current one." in tuned.summary
     assert "pass_threshold" not in tune(history.store).loops[0].summary
+
+
+async def test_a_judge_that_fails_one_criterion_is_outvoted_at_a_lower_bar_as_in_a_real_run(history):
+    def panel(threshold):
+        marks = [{"tone": 4, "facts": 10}, {"tone": 7, "facts": 7}, {"tone": 9, "facts": 9}]
+        replies = [{name: {"score": score, "feedback": "More."} for name, score in each.items()} for each in marks]
+        return EvaluatorOptimizer(
+            FunctionLLM(lambda request: "A draft."),
+            [judge(json.dumps(each)) for each in replies],
+            criteria=[Criterion("tone", "Kind?", threshold=5), Criterion("facts", "True?")],
+            pass_threshold=threshold,
+            max_rounds=1,
+        )
+
+    await history.run(panel(8))
+    [tuned] = tune(history.store, pass_threshold=7).loops
+    assert (await panel(7).run("task")).passed
+    assert (tuned.current.passed, tuned.options[0].passed) == (0, 1)
 
 
 async def test_rounds_that_never_bought_a_pass_are_the_advice(history):

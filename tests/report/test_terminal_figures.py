@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from pyagent_patterns.analysis.statistics import wilson
 from pyagent_patterns.cli import main
-from pyagent_patterns.report import wording
+from pyagent_patterns.report import lift_view, wording
 from tests.analysis.histories import History
 
 
@@ -13,6 +13,11 @@ from tests.analysis.histories import History
 )
 def test_a_narrow_interval_gets_a_decimal(passed, runs, text):
     assert wording.rate(wilson(passed, runs)) == text
+
+
+@pytest.mark.parametrize(("hits", "text"), [(1, "0.2% [<0.1, 1]"), (0, "0% [0, 0.8]"), (499, "99.8% [99, >99.9]")])
+def test_only_none_is_0_and_only_all_is_100_in_lift_and_calibration(hits, text):
+    assert lift_view.rate(wilson(hits, 500)) == text
 
 
 async def test_stats_keeps_every_column_at_80_wide(tmp_path):

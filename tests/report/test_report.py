@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -208,6 +209,18 @@ async def test_lift_and_calibration_show_alike_from_results_and_from_their_json(
     assert all(result.conclusion in text for result in results.values())
     assert "Over one shot won 12, lost 0 +100.0" in text
     assert "AUC 0 to 1 1.00" in text
+
+
+async def test_good_news_with_a_warning_is_not_green(history, out):
+    own_work = await a_lift(history.store, referee=None)
+    for found, green in (own_work, False), (replace(own_work, marks_own_work=False, warnings=()), True):
+        write_report(None, out, lift=found)
+        assert ('class="card finding passed"' in out.read_text("utf-8")) == green
+
+
+async def test_runs_that_failed_on_no_criterion_are_accounted_for(history, written):
+    await history.add(1, 1)
+    assert "No criterion or check failed. Runs failed only on their overall verdict." in written().text
 
 
 async def test_a_measurement_with_no_finding_has_no_chart(history, written, tmp_path):

@@ -18,7 +18,7 @@ from pyagent_patterns.runtime.errors import RunChanged, StopReason
 from pyagent_patterns.runtime.journal import RunSpec, digest_of
 from pyagent_patterns.serve.client import Client, Refused, RestateUnavailable
 from pyagent_patterns.serve.recording import holding
-from pyagent_patterns.serve.requests import LOOP_HEADER, OtherLoop, fingerprint, workflow_name
+from pyagent_patterns.serve.requests import LOOP_HEADER, OtherLoop, TooLarge, fingerprint, workflow_name
 from pyagent_patterns.serve.rounds import from_rounds
 from pyagent_patterns.serve.shares import Shares, worst_unseen
 from pyagent_patterns.store import Store
@@ -116,6 +116,9 @@ class RestateWork(RowWork):
             result = await self._outcome(name, spec.id, any(part._asks_a_person for part in job.pattern._walk()))
         except Refused as error:
             result = await self._after_refusal(job, spec, share, error)
+        stored = self._store.result(spec.id) if isinstance(result.error, TooLarge) else None
+        if stored and isinstance(stored.error, TooLarge):
+            return stored  # the service shares this store, and has put there all that Restate could not carry
         if result.stop_reason == StopReason.AWAITING_REVIEW:
             result = holding(result, share)
         await self._store._record(spec, result.to_dict())

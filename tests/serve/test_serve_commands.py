@@ -9,13 +9,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from click.testing import CliRunner
 
+from pyagent_patterns.base import Result
 from pyagent_patterns.batch import load_loop
 from pyagent_patterns.batch.estimates import ceiling
 from pyagent_patterns.cli import main, review, review_prompt
 from pyagent_patterns.resolution import EvaluatorOptimizer
+from pyagent_patterns.runtime.errors import StopReason
 from pyagent_patterns.serve import client
 from pyagent_patterns.serve.batch_work import RestateWork
-from pyagent_patterns.serve.requests import fingerprint
+from pyagent_patterns.serve.requests import TooLarge, fingerprint
 from pyagent_patterns.serve.service import exposure
 from pyagent_patterns.store import Store
 from pyagent_providers import ConfigError
@@ -135,6 +137,20 @@ async def test_a_batch_does_not_take_a_killed_run_for_one_that_waits(ingress, tm
     with pytest.raises(client.Refused, match="killed"):
         await work._outcome("plain", "run", may_wait=True)
     await work.close()
+
+
+def test_a_batch_keeps_the_whole_of_a_large_result_that_the_service_stored(batch, tmp_path, monkeypatch):
+    store = Store(tmp_path / "shared.db")
+
+    async def attach(self, workflow, key):
+        spec = load_loop(LOOP).pattern._job(store.history(key).task).spec(key, {})
+        whole = Result(output="Whole.", passed=False, stop_reason=StopReason.ERROR, error=TooLarge("Large."))
+        await store._record(spec, whole.to_dict())
+        return whole.to_dict() | {"output": "Wh"}
+
+    monkeypatch.setattr(client.Client, "attach", attach)
+    batch("--db", store.path)
+    assert [store.result(run.run_id).output for run in store.runs()] == ["Whole."] * 3
 
 
 def test_review_at_the_prompt_sends_the_decision_on_the_draft_that_was_shown(ingress, monkeypatch, capsys):

@@ -8,7 +8,7 @@ from benchmarks.processes import contestant, pinned, server
 
 CONCURRENCY = 64
 RUNS = 128
-TURNS = 5
+TURNS = 9
 
 FLOOR = "Raw aiohttp (the floor)"
 OURS = {"openai": "pyagent-loop, OpenAI", "anthropic": "pyagent-loop, Anthropic"}
@@ -23,6 +23,7 @@ def field(receiver):
         **{label: ("ours", {"protocol": protocol}) for protocol, label in OURS.items()},
         OURS_DURABLE: ("ours", {"stored": True, "export_to": receiver}),
         **{label: ("by_hand", {"protocol": protocol}) for protocol, label in BY_HAND.items()},
+        "By hand, openai SDK on aiohttp with raw responses": ("by_hand_tuned", {}),
         f"DSPy {pinned('dspy')}": ("on_dspy", {"peer": True}),
         f"LangGraph {pinned('langgraph')}": ("on_langgraph", {"peer": True}),
         LANGGRAPH_DURABLE: ("on_langgraph", {"peer": True, "stored": True}),

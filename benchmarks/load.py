@@ -5,6 +5,7 @@ from benchmarks.printing import at_most, table, target
 from benchmarks.processes import contestant, server
 
 RUNS = 2000
+RUNS_PAST_THE_QUEUE = 6000  # the exporter's queue could hold every span of 2,000
 CONCURRENCY = 500
 CALL_SECONDS = 0.2
 RECEIVER_SECONDS = 0.1
@@ -15,16 +16,17 @@ SPANS_PER_RUN = 1 + 5 * workload.ROUNDS  # the pattern; and in each round, itsel
 def main():
     with server() as vendor, server() as receiver:
 
-        def measure(name, **settings):
+        def measure(name, runs=RUNS, **settings):
             with contestant(name, vendor, **settings) as started:
                 receiver.reset(delay=RECEIVER_SECONDS)
-                return started.measure(RUNS, CONCURRENCY, delay=CALL_SECONDS)
+                return started.measure(runs, CONCURRENCY, delay=CALL_SECONDS)
 
         floor = measure("floor")
         ours = {"OpenAI": measure("ours"), "Anthropic": measure("ours", protocol="anthropic")}
         ours["OpenAI, with OTLP export"] = measure("ours", export_to=receiver)
-        spans = receiver.reset()["spans"]
         by_hand = measure("by_hand")
+        measure("ours", RUNS_PAST_THE_QUEUE, export_to=receiver)
+        spans = receiver.reset()["spans"]
 
     named = {f"pyagent-loop, {label}": each for label, each in ours.items()}
     rows = [
@@ -35,5 +37,9 @@ def main():
     for label, each in ours.items():
         at_most(f"Wall time to the floor's, {label}", each["wall"] / floor["wall"], 3)
         target(f"Memory, {label} (under {MOST_MB} MB)", f"{each['peak_mb']:.0f} MB", each["peak_mb"] < MOST_MB)
-    made = RUNS * SPANS_PER_RUN
-    target("Spans that reached a receiver that takes 100 ms (all)", f"{spans:,} of {made:,}", spans == made)
+    made = RUNS_PAST_THE_QUEUE * SPANS_PER_RUN
+    target(
+        f"Spans of {RUNS_PAST_THE_QUEUE:,} runs that reached a receiver that takes 100 ms (all)",
+        f"{spans:,} of {made:,}",
+        spans == made,
+    )

@@ -6,11 +6,11 @@ from typing import Any
 class PyAgentError(Exception):
     """The base of every error of ours.
 
-    One that ended a run has that run's `result`, with what was spent and any draft.
+    One that ended a run has that run's `result`, with what was spent and any draft. From a batch, it is the summary.
     """
 
     result: Any = None
-    unconfirmed: float = 0.0
+    _unconfirmed: float = 0.0
     """US dollars that the failed step may have cost without an answer to show for it."""
 
     @property
@@ -21,7 +21,7 @@ class PyAgentError(Exception):
     @property
     def draft(self) -> str | None:
         """The text that was paid for and not yet judged, if there is one."""
-        return None if self.result is None else self.result.output or None
+        return getattr(self.result, "output", None) or None
 
 
 class ConfigError(PyAgentError, ValueError):
@@ -36,6 +36,11 @@ class ProviderError(PyAgentError):
     """A model call failed."""
 
     retryable = False
+    # An error that is read back from a store has only its class and its message.
+    status: int | None = None
+    retry_after: float | None = None
+    maybe_billed = False
+    retry_limit: int | None = None
 
     def __init__(
         self,

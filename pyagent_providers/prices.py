@@ -28,7 +28,7 @@ def is_amount(value: object) -> TypeGuard[float]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Price:
-    """US dollars per million tokens. A cache price that is left out is the input price."""
+    """US dollars per million tokens. Left out, `cache_read` is the input price and `cache_write` a quarter more."""
 
     input: float
     output: float
@@ -122,8 +122,9 @@ def seller_at(url: str) -> str | None:
 @lru_cache(maxsize=256)
 def own_tariff(price: Price) -> Tariff:
     read = price.input if price.cache_read is None else price.cache_read
-    write = price.input if price.cache_write is None else price.cache_write
-    return Tariff((Rates(-1, price.input, price.output, read, write, write, price.output),))
+    # The vendors that report cache writes charge a quarter more for them, and double to keep them for an hour.
+    writes = (1.25 * price.input, 2 * price.input) if price.cache_write is None else (price.cache_write,) * 2
+    return Tariff((Rates(-1, price.input, price.output, read, *writes, price.output),))
 
 
 def listed_tariff(model: str, terms: Terms) -> Tariff | None:

@@ -48,3 +48,11 @@ def jaeger():
 def otlp_receiver():
     with servers.otlp_receiver() as receiver:
         yield receiver
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A parallel worker dies if it has to send a lone surrogate, and tests of odd text log those."""
+    report = yield
+    report.sections = [(name, text.encode("utf-8", "backslashreplace").decode()) for name, text in report.sections]
+    return report

@@ -22,6 +22,19 @@ _ONLY = {
     "Scope": {"cost", "gather"},
     **{name: {"model", "complete"} for name in ("OpenAILLM", "AnthropicLLM", "LiteLLM", "LocalLLM")},
 }
+# Users read these and never make one, so their members are promised and their constructors are not.
+_READ_ONLY = {
+    "LLM",
+    "Scope",
+    "BatchSummary",
+    "Call",
+    "Event",
+    "Label",
+    "Pruned",
+    "Question",
+    "RunHistory",
+    "RunSummary",
+}
 
 
 def surface():
@@ -46,17 +59,23 @@ def _describe(path, thing):
         yield from (f"{path}.{member.name} = {member.value!r}" for member in thing)
     elif issubclass(thing, Exception):
         yield f"{path} is a {thing.__base__.__name__}"
+    elif thing.__name__ in _READ_ONLY or thing.__module__.split(".")[1] in ("analysis", "report"):
+        yield path
+        yield from (f"{path}.{name}" for name in _fields(thing))
     else:
-        yield path if thing.__name__ == "Scope" else _callable(path, thing)
+        yield _callable(path, thing)
     for name, member in _members(thing):
         yield _callable(f"{path}.{name}", member) if inspect.isroutine(member) else f"{path}.{name}"
 
 
 def _members(cls):
     """Those that no public base class has already listed. A dataclass's fields are in its signature."""
-    fields = {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
-    names = _ONLY.get(cls.__name__) or set(vars(cls)) - fields - set(getattr(cls, "__members__", ()))
+    names = _ONLY.get(cls.__name__) or set(vars(cls)) - set(_fields(cls)) - set(getattr(cls, "__members__", ()))
     return [(name, getattr(cls, name, None)) for name in sorted(names) if not name.startswith("_")]
+
+
+def _fields(cls):
+    return [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
 
 
 def _callable(path, function):
@@ -99,7 +118,7 @@ def _result_keys():
     }
     parts |= {".rounds[]": result["rounds"][0], ".rounds[].scorecard": card}
     parts |= {".rounds[].scorecard.votes[]": card["votes"][0]}
-    return [f"json result{path}: {', '.join(part)}" for path, part in parts.items()]
+    return [f"json result{path}.{key}" for path, part in parts.items() for key in part]
 
 
 if __name__ == "__main__":

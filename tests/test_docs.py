@@ -2,13 +2,18 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
+import click
 import pytest
+from click.testing import CliRunner
 
 from pyagent_patterns.batch import load_loop
+from pyagent_patterns.cli import main
 from tests.support.vendor import Vendor
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +51,35 @@ def test_the_python_on_the_page_runs(page, tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
+
+
+def commands(page):
+    """The words after `pyagent` in each shell line, up to a pipe or a redirection."""
+    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"(?:^|[|(/] ?)pyagent (.*)", text, re.MULTILINE):
+        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        yield list(takewhile(lambda word: word[:1] not in "|<>&;)", words))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))], ids=lambda page: page.name)
+def test_the_commands_on_the_page_take_those_options(page):
+    context = click.Context(main)
+    for name, *arguments in commands(page):
+        command = main.get_command(context, name)
+        assert command, name
+        assert command.make_parser(click.Context(command)).parse_args(arguments)[1] == []
+
+
+def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("products.csv").write_text("product\nwool socks\na bike light\n")
+    with Vendor(obliging) as vendor:
+        for arguments in commands(ROOT / "README.md"):
+            done = CliRunner().invoke(main, arguments, env=vendor.env)
+            assert done.exit_code == 0, (arguments, done.output)
+    assert "Warm feet" in Path("results.csv").read_text(encoding="utf-8-sig")
+    assert Path("report.html").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,7 +10,7 @@ from pyagent_patterns.analysis.calibration_labels import Example, LabelFormat, f
 from pyagent_patterns.analysis.calibration_results import Calibration
 from pyagent_patterns.analysis.calibration_thresholds import Judged
 from pyagent_patterns.analysis.grading import Bar, as_loop
-from pyagent_patterns.analysis.study import Study, Unit, require_store, study_name
+from pyagent_patterns.analysis.study import Study, Unit, study_name
 from pyagent_patterns.base.arguments import is_number, whole_number
 from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.batch.loop_spec import LoopSpec
@@ -19,6 +19,7 @@ from pyagent_patterns.batch.summary import BatchSummary
 from pyagent_patterns.batch.task_files import Rows, Source
 from pyagent_patterns.runtime.scorecards import Scorecard
 from pyagent_patterns.store import Store
+from pyagent_patterns.store.store import require_store
 from pyagent_providers.errors import ConfigError
 
 MAX_REPEATS = 100

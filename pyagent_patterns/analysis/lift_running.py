@@ -12,7 +12,7 @@ from pyagent_patterns.analysis.lift_figures import with_figures
 from pyagent_patterns.analysis.lift_results import Lift
 from pyagent_patterns.analysis.lift_trials import Ruling, Task, Trial, amount, calls_of, currency_of
 from pyagent_patterns.analysis.referees import AnyReferee, Referee, adds_nothing, as_referee
-from pyagent_patterns.analysis.study import Study, Unit, require_store, study_name
+from pyagent_patterns.analysis.study import Study, Unit, study_name
 from pyagent_patterns.base.pattern import Pattern
 from pyagent_patterns.batch.loop_spec import LoopSpec
 from pyagent_patterns.batch.plan import Plan, Row, taking_turns
@@ -23,6 +23,7 @@ from pyagent_patterns.judging.checks import BUILT_IN
 from pyagent_patterns.judging.checks.base import Check, CheckCrashed, run_check
 from pyagent_patterns.runtime.journal import digest_of
 from pyagent_patterns.store import Store
+from pyagent_patterns.store.store import require_store
 from pyagent_providers.errors import ConfigError
 
 MAX_TASKS = 20_000

@@ -12,6 +12,7 @@ from typing import Any
 from pyagent_patterns.store import Store
 from pyagent_patterns.store.encoding import plain
 from pyagent_patterns.store.periods import When, parse_moment
+from pyagent_patterns.store.store import require_store
 from pyagent_providers.errors import ConfigError
 
 # Agents with no loop among them "pass" by answering at all, which says nothing of quality.
@@ -45,8 +46,7 @@ class Selection:
         loop: str | None = None,
         batch: str | None = None,
     ) -> Selection:
-        if not isinstance(store, Store):
-            raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass Store(path).")
+        require_store(store)
         for name, value in {"loop": loop, "batch": batch}.items():
             if not isinstance(value, str | None):
                 raise ConfigError(f"{name} must be a name, as text, not {type(value).__name__}.")

@@ -91,13 +91,6 @@ def fisher_exact(hits_a: int, n_a: int, hits_b: int, n_b: int) -> float:
     return math.fsum(weight for weight in weights.values() if weight <= seen) / math.fsum(weights.values())
 
 
-def mcnemar(only_a: int, only_b: int) -> float:
-    """The exact p-value for two paired proportions being the same."""
-    if only_a == only_b:
-        return 1.0
-    return min(2 * _beta_cdf(0.5, max(only_a, only_b), min(only_a, only_b) + 1), 1.0)
-
-
 def t_interval(n: int, mean: float, variance: float, *, confidence: float = CONFIDENCE) -> Interval:
     """A mean. `variance` is the sample's, divided by n - 1."""
     _require_spread(n)

@@ -21,7 +21,7 @@ from pyagent_patterns.batch.work import RowWork
 from pyagent_patterns.runtime.errors import error_to_json
 from pyagent_patterns.runtime.journal import Json, digest_of
 from pyagent_patterns.store import Store
-from pyagent_providers.errors import ConfigError, PyAgentError
+from pyagent_providers.errors import PyAgentError
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,11 +124,6 @@ def study_name(purpose: str, loop: str, path: Path | None, contents: Sequence[st
     real = os.path.realpath(path)
     shown = "".join(each if each.isprintable() else "?" for each in os.path.basename(real)[:80])
     return f"{purpose}/{loop[:80]}/{shown}@{digest_of(real)[:8]}"
-
-
-def require_store(store: object) -> None:
-    if not isinstance(store, Store):
-        raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
 
 
 class _Spec(LoopSpec):

@@ -64,7 +64,7 @@ class Agent(Pattern):
         try:
             said = await answer(self, request_for(self, (Message("user", task),)), scope, "generate")
         except BudgetExceeded as error:
-            return Result(output=error.cut_off, passed=False, stop_reason=StopReason.BUDGET, error=error)
+            return Result(output=error._cut_off, passed=False, stop_reason=StopReason.BUDGET, error=error)
         return Result(output=said.text, passed=said.flaw is None)
 
     def _traced(self, scope: Scope) -> AbstractContextManager[Scope]:

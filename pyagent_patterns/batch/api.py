@@ -13,6 +13,7 @@ from pyagent_patterns.batch.summary import BatchSummary
 from pyagent_patterns.batch.task_files import Rows, Source
 from pyagent_patterns.runtime.scope import logger
 from pyagent_patterns.store import Store
+from pyagent_patterns.store.store import require_store
 from pyagent_providers.errors import ConfigError
 
 
@@ -40,10 +41,9 @@ async def run_batch(
     summary has an `estimate`.
 
     If the batch stops early, the summary has the `error`. It is raised instead if no row has finished by then, or if
-    `out` could not be written.
+    `out` could not be written; its `result` is then the summary.
     """
-    if not isinstance(store, Store):
-        raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
+    require_store(store)
     if isinstance(loop, LoopSpec) and (task is not None or variants):
         raise ConfigError("A loop file has its own task and variants. Set them there, or pass its .pattern.")
     spec = loop if isinstance(loop, LoopSpec) else LoopSpec(loop, task, variants)
@@ -57,6 +57,7 @@ async def run_batch(
         summary = await batch.run()
     if summary.error:
         if isinstance(summary.error, OutputError) or not summary.passed + summary.failed:
+            summary.error.result = summary
             raise summary.error
         logger.warning("Batch %s stopped early: %s", summary.name, summary.error)
     return summary

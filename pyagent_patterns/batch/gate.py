@@ -8,11 +8,10 @@ from bisect import insort
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pyagent_patterns.runtime.budget import PER_USD, picodollars
 from pyagent_patterns.runtime.errors import BudgetExceeded
 from pyagent_providers.errors import PyAgentError
 from pyagent_providers.protocol import LLM
-
-_PER_USD = 10**12
 
 
 class BatchStopped(PyAgentError):
@@ -35,8 +34,8 @@ class BatchGate:
     """
 
     def __init__(self, *, max_cost: float | None, spent: float, rpm: float | None) -> None:
-        self._cap = None if max_cost is None else _whole(max_cost)
-        self._spent = _whole(spent)
+        self._cap = None if max_cost is None else picodollars(max_cost)
+        self._spent = picodollars(spent)
         self._reserved = 0
         self._interval = 60 / rpm if rpm else 0.0
         self._next_slot = 0.0
@@ -60,11 +59,11 @@ class BatchGate:
     @property
     def spent(self) -> float:
         """With the worst case of calls whose answer was lost."""
-        return self._spent / _PER_USD
+        return self._spent / PER_USD
 
     @property
     def left(self) -> float:
-        return math.inf if self._cap is None else max(self._cap - self._spent, 0) / _PER_USD
+        return math.inf if self._cap is None else max(self._cap - self._spent, 0) / PER_USD
 
     def for_row(self, rank: int) -> RowGate:
         return RowGate(self, rank)
@@ -75,7 +74,7 @@ class BatchGate:
         self._let_through()
 
     async def admit(self, rank: int, llm: LLM, usd: float) -> None:
-        waiter = _Waiter(rank, llm.model, _whole(usd), asyncio.get_running_loop().create_future())
+        waiter = _Waiter(rank, llm.model, picodollars(usd), asyncio.get_running_loop().create_future())
         insort(self._waiting, waiter, key=lambda each: each.rank)
         self._let_through()
         try:
@@ -89,8 +88,8 @@ class BatchGate:
             raise refusal
 
     def settle(self, reserved: float, used: float) -> None:
-        self._reserved -= _whole(reserved)
-        self._spent += _whole(used)
+        self._reserved -= picodollars(reserved)
+        self._spent += picodollars(used)
         self._let_through()
 
     def slow_down(self, llm: LLM, seconds: float) -> None:
@@ -126,7 +125,7 @@ class BatchGate:
             else:
                 self._next_slot = now + self._interval
                 self._reserved += waiter.amount
-                self.dearest = max(self.dearest, waiter.amount / _PER_USD)
+                self.dearest = max(self.dearest, waiter.amount / PER_USD)
                 waiter.turn.set_result(None)
             del self._waiting[index]
         if wake < math.inf:
@@ -137,7 +136,7 @@ class BatchGate:
             return BatchStopped("The batch was stopped before this row had ended. Run it again to go on.")
         if self._cap is None or waiter.amount <= max(self._cap - self._spent, 0):
             return None
-        usd = waiter.amount / _PER_USD
+        usd = waiter.amount / PER_USD
         self.refused = min(usd, self.refused or usd)
         return BudgetExceeded(
             f"The next call to {waiter.model} may cost ${usd:.6f}, and the batch's cap leaves ${self.left:.6f}. "
@@ -168,7 +167,3 @@ class RowGate:
 
     async def pause(self, seconds: float) -> None:
         await self._shared.pause(seconds)
-
-
-def _whole(usd: float) -> int:
-    return round(usd * _PER_USD)

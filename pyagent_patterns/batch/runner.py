@@ -30,6 +30,7 @@ from pyagent_patterns.runtime.journal import Json
 from pyagent_patterns.runtime.scope import logger
 from pyagent_patterns.store import Store
 from pyagent_patterns.store.errors import StoreError
+from pyagent_patterns.store.store import require_store
 from pyagent_providers.errors import (
     AuthError,
     ConfigError,
@@ -152,8 +153,7 @@ class Batch:
         Cancelling is like `interrupt`, and propagates once the results are written.
         """
         store, options = self._store, self._options
-        if not isinstance(store, Store):
-            raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")
+        require_store(store)
         ledger = await self._survey(store, self._held)
         if notice := await set_aside(options.out, store):
             options.on_notice(notice)

@@ -18,7 +18,7 @@ from pyagent_patterns.batch.runner import DEFAULT_CONCURRENCY, Batch, BatchOptio
 from pyagent_patterns.batch.summary import BatchSummary, Estimate
 from pyagent_patterns.batch.task_files import Source
 from pyagent_patterns.cli import common
-from pyagent_patterns.cli.exits import NOT_PASSED, PASSED, RESUMABLE, exit_code_of
+from pyagent_patterns.cli.exits import NOT_PASSED, PASSED, RESUMABLE, exit_code_of, stopping_signals
 from pyagent_patterns.report.batch_progress import BatchProgress
 from pyagent_patterns.report.batch_view import estimate_text, summary_text
 from pyagent_patterns.report.text import console
@@ -128,19 +128,12 @@ async def run_until_interrupted(batch: Batch, say: Callable[[str], object]) -> B
             signal.signal(number, handler)
 
     async with batch:
-        numbers = _stopping_signals() if threading.current_thread() is threading.main_thread() else ()
+        numbers = stopping_signals() if threading.current_thread() is threading.main_thread() else ()
         earlier = {each: signal.signal(each, lambda *_: loop.call_soon_threadsafe(interrupt)) for each in numbers}
         try:
             return await batch.run()
         finally:
             restore()
-
-
-def _stopping_signals() -> list[int]:
-    """A closed terminal stops the batch too, unless it runs under nohup."""
-    hang_up = getattr(signal, "SIGHUP", None)
-    heard = [hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else []
-    return [signal.SIGINT, signal.SIGTERM, *heard]
 
 
 def exit_code(summary: BatchSummary, min_pass_rate: float | None = None) -> int:

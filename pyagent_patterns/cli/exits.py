@@ -1,4 +1,6 @@
-"""Exit statuses."""
+"""How a command ends: exit statuses, and the signals that stop it."""
+
+import signal
 
 from pyagent_providers.errors import AuthError, ConfigError, ModelNotFound, PyAgentError
 
@@ -7,3 +9,10 @@ PASSED, NOT_PASSED, BAD_INPUT, RESUMABLE = range(4)
 
 def exit_code_of(error: PyAgentError) -> int:
     return BAD_INPUT if isinstance(error, ConfigError | AuthError | ModelNotFound) else RESUMABLE
+
+
+def stopping_signals() -> list[int]:
+    """A closed terminal stops the batch too, unless it runs under nohup."""
+    hang_up = getattr(signal, "SIGHUP", None)
+    heard = [hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else []
+    return [signal.SIGINT, signal.SIGTERM, *heard]

@@ -15,8 +15,7 @@ from pyagent_patterns.analysis.study import Spending
 from pyagent_patterns.batch.loop_file import load_loop
 from pyagent_patterns.batch.runner import DEFAULT_CONCURRENCY
 from pyagent_patterns.cli import common
-from pyagent_patterns.cli.batch import _stopping_signals
-from pyagent_patterns.cli.exits import PASSED, RESUMABLE, exit_code_of
+from pyagent_patterns.cli.exits import PASSED, RESUMABLE, exit_code_of, stopping_signals
 from pyagent_patterns.report.batch_progress import BatchProgress
 from pyagent_patterns.report.lift_view import lift_view
 from pyagent_patterns.report.text import console
@@ -51,7 +50,7 @@ def measure(study: Callable[..., Awaitable[T]], **settings: Any) -> T:
     async def run(progress: BatchProgress) -> T:
         if task := asyncio.current_task():
             with suppress(NotImplementedError, RuntimeError):  # on Windows, and off the main thread
-                for number in set(_stopping_signals()) - {signal.SIGINT}:
+                for number in set(stopping_signals()) - {signal.SIGINT}:
                     asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await study(on_progress=progress.update, **settings)
 

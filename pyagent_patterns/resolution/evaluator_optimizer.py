@@ -178,7 +178,7 @@ class EvaluatorOptimizer(Pattern):
             try:
                 made.append(item := await step(scope))
             except PyAgentError as error:
-                cut_off = error.cut_off if isinstance(error, BudgetExceeded) and kind != "evaluate" else ""
+                cut_off = error._cut_off if isinstance(error, BudgetExceeded) and kind != "evaluate" else ""
                 return Result(output=cut_off, passed=False, stop_reason=stop_reason_of(error), error=error)
             if isinstance(item, Draft):
                 return Result(output=item.output, passed=False, stop_reason=StopReason.MAX_ROUNDS, draft_id=item.id)

@@ -184,7 +184,7 @@ def _judgeable(outcomes: Sequence[Draft | PyAgentError]) -> bool:
 
 
 def _cut_off(error: PyAgentError) -> str:
-    return error.cut_off if isinstance(error, BudgetExceeded) else ""
+    return error._cut_off if isinstance(error, BudgetExceeded) else ""
 
 
 def _reissued(card: Scorecard, draft: Draft, threshold: float, scope: Scope) -> Scorecard:

@@ -11,7 +11,11 @@ from pyagent_providers.protocol import LLM
 MIN_TOKENS = 256
 """A cap lowers a token limit no further: a shorter answer would be paid for and useless."""
 
-_PER_USD = 10**12
+PER_USD = 10**12
+
+
+def picodollars(usd: float) -> int:
+    return round(usd * PER_USD)
 
 
 class Budget:
@@ -21,12 +25,12 @@ class Budget:
     """
 
     def __init__(self, usd: float, parent: Budget | None = None) -> None:
-        self._left = round(usd * _PER_USD)
+        self._left = picodollars(usd)
         self._parent = parent
 
     @property
     def left(self) -> float:
-        return max(self._left, 0) / _PER_USD
+        return max(self._left, 0) / PER_USD
 
     @property
     def left_in_all(self) -> float:
@@ -34,7 +38,7 @@ class Budget:
         return self._parent.left_in_all if self._parent else self.left
 
     def take(self, usd: float) -> None:
-        self._left -= round(usd * _PER_USD)
+        self._left -= picodollars(usd)
         if self._parent:
             self._parent.take(usd)
 

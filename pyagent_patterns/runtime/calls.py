@@ -32,7 +32,7 @@ async def call_model(scope: Scope, llm: LLM, request: Request, agent: str, role:
         try:
             value = await _ModelCall(scope, llm, request, agent, role, cut_at).make()
         except BudgetExceeded as error:
-            error.cut_off = value["message"]["content"]
+            error._cut_off = value["message"]["content"]
             raise
     return message_from_dict(value["message"]), value["finish_reason"]
 
@@ -66,7 +66,7 @@ class _ModelCall:
         except BaseException as error:
             self._settle_as_lost()
             if isinstance(error, PyAgentError):
-                self.lost = max(self.lost, error.unconfirmed)  # a journal that replays failures has it there alone
+                self.lost = max(self.lost, error._unconfirmed)  # a journal that replays failures has it there alone
             self._record_lost(self.lost)
             raise
         call = Call.from_dict(value["call"])
@@ -84,7 +84,7 @@ class _ModelCall:
         return value
 
     async def _attempts(self) -> Json:
-        failures = 0
+        limits: list[int | None] = []  # of the failures so far
         try:
             while True:
                 request = await self._reserve()
@@ -92,10 +92,10 @@ class _ModelCall:
                 try:
                     return await self._send(request)
                 except ProviderError as error:
-                    failures += 1
-                    await self._back_off(error, failures)
+                    limits.append(error.retry_limit)
+                    await self._back_off(error, len(limits), len(limits) - limits.count(error.retry_limit))
         except PyAgentError as error:
-            error.unconfirmed = self.lost
+            error._unconfirmed = self.lost
             raise
 
     async def _reserve(self) -> Request:
@@ -165,12 +165,12 @@ class _ModelCall:
             "unconfirmed": self.lost,
         }
 
-    async def _back_off(self, error: ProviderError, failures: int) -> None:
+    async def _back_off(self, error: ProviderError, failures: int, unlike: int) -> None:
         if error.maybe_billed:
             self._settle_as_lost()
         else:
             self._settle_as_refused()
-        delay = retry_delay(self.llm, error, failures)
+        delay = retry_delay(self.llm, error, failures, unlike)
         if delay is None:
             raise error
         if self.run.gate and isinstance(error, RateLimited):

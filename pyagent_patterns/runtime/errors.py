@@ -27,7 +27,7 @@ class StopReason(StrEnum):
 class BudgetExceeded(PyAgentError):
     """The next call does not fit under the cap."""
 
-    cut_off = ""
+    _cut_off = ""
     """The text of a reply that the cap cut short."""
 
 

@@ -63,7 +63,7 @@ class RestateJournal:
                 raise step.changed()
             if "error" in known:
                 replayed = error_from_json(known["error"])
-                replayed.unconfirmed = known["error"]["unconfirmed"]
+                replayed._unconfirmed = known["error"]["unconfirmed"]
                 raise replayed
             return known["value"], True
         self._stop_if_cancelled()
@@ -71,7 +71,7 @@ class RestateJournal:
         try:
             value = await action()
         except PyAgentError as error:
-            await self._finish(entry | {"error": error_to_json(error) | {"unconfirmed": error.unconfirmed}})
+            await self._finish(entry | {"error": error_to_json(error) | {"unconfirmed": error._unconfirmed}})
             raise
         await self._finish(entry | {"value": value})
         return value, False

@@ -171,11 +171,6 @@ class Store:
         with self._database.reading() as db:
             return reading.result_json(db, run_id)
 
-    def _unfinished(self, batch: str) -> list[str]:
-        """The ids of a batch's runs that were started and are not final, oldest first."""
-        found = self._query("SELECT id FROM runs WHERE batch = ? AND final = 0 ORDER BY run", (plain(batch),))
-        return [run_id for (run_id,) in found]
-
     async def _link(self, batch: str, others: Iterable[str]) -> None:
         """Remember that these batches count against that one's cap."""
         links = [("INSERT OR IGNORE INTO batch_links VALUES (?, ?)", (plain(batch), other)) for other in others]
@@ -205,3 +200,8 @@ class Store:
 
     def _missing(self, kind: str, wanted: str) -> NotStored:
         return NotStored(f"{self.path} has no {kind} {wanted!r:.220}. Check the id, and that this is the right store.")
+
+
+def require_store(store: object) -> None:
+    if not isinstance(store, Store):
+        raise ConfigError(f"store must be a Store, not {type(store).__name__}. Pass store=Store(path).")

@@ -50,11 +50,6 @@ def test_fishers_test_agrees_with_scipy():
         assert ours.fisher_exact(a, n, b, m) == pytest.approx(expected, rel=1e-6, abs=1e-250)
 
 
-@pytest.mark.parametrize(("a", "b"), [(0, 1), (6, 0), (4, 5), (7, 7), (10, 25), (5000, 5200)])
-def test_mcnemars_test_is_the_exact_binomial_one(a, b):
-    assert ours.mcnemar(a, b) == pytest.approx(stats.binomtest(a, a + b).pvalue)
-
-
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (3, 40), (25, 30), (5000, 4000)])
 def test_means_agree_with_scipy(n, m):
     rng = random.Random(n)

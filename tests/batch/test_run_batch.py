@@ -8,6 +8,7 @@ import pytest
 
 from pyagent_patterns.base import Agent, Pattern, Result
 from pyagent_patterns.batch import Variant, run_batch
+from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_patterns.runtime.errors import BudgetExceeded
 from pyagent_providers import (
     AuthError,
@@ -236,10 +237,20 @@ async def test_what_would_fail_every_row_stops_the_batch_at_once(models, store, 
 
 async def test_an_outage_stops_the_batch_but_rows_that_always_fail_do_not_bar_the_rest(models, store):
     models.before_writing = raising(ProviderUnavailable("Down."), lambda task: int(task.split()[1]) < 30)
-    with pytest.raises(ProviderUnavailable, match="20 rows running"):
+    with pytest.raises(ProviderUnavailable, match="20 rows running") as raised:
         await run_batch(models.loop(), tasks(60), store=store, concurrency=2)
+    assert (raised.value.status, raised.value.retry_after, raised.value.maybe_billed) == (None, None, False)
     summary = await run_batch(models.loop(), tasks(60), store=store, concurrency=2)
     assert (summary.passed, summary.errors) == (30, 30)
+
+
+async def test_an_error_that_stops_a_batch_carries_all_that_the_batch_spent(store):
+    writer = FunctionLLM(lambda request: "A draft.", price=PRICE)
+    judge = FunctionLLM(raising(ProviderUnavailable("Down."), lambda request: True), price=PRICE)
+    with pytest.raises(ProviderUnavailable) as raised:
+        await run_batch(EvaluatorOptimizer(writer, judge), tasks(60), store=store, name="b")
+    assert raised.value.cost_estimate == pytest.approx(store.spent(raised.value.result.name))
+    assert (raised.value.cost_estimate > 0, raised.value.draft) == (True, None)
 
 
 async def test_a_429_pauses_every_row_on_that_model(store):

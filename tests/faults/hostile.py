@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import openpyxl
@@ -17,7 +18,8 @@ import openpyxl
 from pyagent_patterns.batch import load_loop
 from pyagent_patterns.batch.task_files import Source
 from pyagent_patterns.batch.templates import Template
-from pyagent_patterns.judging import read_verdict
+from pyagent_patterns.judging.rubric_replies import read_marks
+from pyagent_patterns.judging.verdicts import read_approval, read_verdict
 from pyagent_providers import PyAgentError
 
 MOST_BYTES = 600_000_000
@@ -133,7 +135,12 @@ PAST_LIMITS = {
 def parse(path):
     """Use the file as the product would."""
     if path.suffix == ".verdict":
-        read_verdict(path.read_text())
+        text = path.read_text()
+        with suppress(PyAgentError):
+            read_approval(text)
+        with suppress(PyAgentError):
+            read_marks(text, ["a", "SCORE"], (0, 10))
+        read_verdict(text)
     elif path.suffix == ".template":
         template = Template(path.read_text())
         template.fill(dict.fromkeys(template.fields, "a"))

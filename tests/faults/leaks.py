@@ -18,6 +18,8 @@ from pyagent_patterns.runtime.scope import Scope
 from pyagent_patterns.store import Store
 from tests.faults.models import loop_on, model
 
+LANES = 20
+
 
 class Spans(SpanProcessor):
     def __init__(self):
@@ -58,7 +60,7 @@ def successive_loops(loops, store, count):
 
 
 async def cancelled_runs(loops, store, count):
-    lanes = asyncio.Semaphore(20)
+    lanes = asyncio.Semaphore(LANES)
 
     async def cancel(number):
         """At a seeded event, and then some turns of the event loop later; at times more than once."""
@@ -86,10 +88,12 @@ async def cancelled_runs(loops, store, count):
     for loop in loops:
         await loop.run("task 0", store=store)
     await asyncio.sleep(0.1)
-    before = asyncio.all_tasks()
+    before, files = asyncio.all_tasks(), held()["files"]
     await asyncio.gather(*map(cancel, range(count)))
     await asyncio.sleep(0.1)  # aiohttp closes a cancelled request in a task of its own
     assert not (more := asyncio.all_tasks() - before), more
+    # While the event loop lives, a pool may keep a connection for each call that ran at once, and no more.
+    assert (more := held()["files"] - files) <= 2 * LANES * len(loops), more
 
 
 def cancels(loops, store, count):

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.faults.hostile import PAST_LIMITS, SLOW
 
 
@@ -25,7 +23,6 @@ def test_input_past_each_limit_is_refused_with_the_limit_named(tmp_path):
     assert {name: error for name, error in errors.items() if PAST_LIMITS[name][1] not in (error or "")} == {}
 
 
-@pytest.mark.parametrize("size", [20_000, pytest.param(900_000, marks=pytest.mark.soak)])
-def test_input_that_is_made_to_be_slow_is_read_or_refused_in_a_few_lines(size, tmp_path):
-    errors = errors_of(list(SLOW), size, tmp_path)
+def test_input_that_is_made_to_be_slow_is_read_or_refused_in_a_few_lines(tmp_path):
+    errors = errors_of(list(SLOW), 900_000, tmp_path)
     assert [name for name, error in errors.items() if len(error or "") > 1000] == []

@@ -11,7 +11,7 @@ import threading
 import pydantic
 import pytest
 
-from pyagent_patterns.judging import checks
+from pyagent_patterns.judging import CheckCrashed, checks
 from pyagent_patterns.judging.checks.base import as_check, run_check
 from pyagent_providers.errors import ConfigError
 
@@ -110,13 +110,13 @@ async def test_numpy_booleans_count_as_booleans():
     ],
 )
 async def test_an_answer_that_could_mean_either_is_an_error(function):
-    with pytest.raises(checks.CheckCrashed, match="pass or fail"):
+    with pytest.raises(CheckCrashed, match="pass or fail"):
         await reason(function)
 
 
 @pytest.mark.parametrize("function", [lambda draft: 1 / 0, lambda draft: sys.exit(0)])
 async def test_a_check_that_raises_is_an_error_and_no_rejection(function):
-    with pytest.raises(checks.CheckCrashed, match="raised"):
+    with pytest.raises(CheckCrashed, match="raised"):
         await reason(function)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pyagent_patterns.judging.checks import CheckCrashed, command
+from pyagent_patterns.judging import CheckCrashed
+from pyagent_patterns.judging.checks import command
 from pyagent_patterns.judging.checks.base import run_check
 
 RUN = [sys.executable, "{file}"]

@@ -69,9 +69,10 @@ async def test_an_unfinished_answer_is_not_a_stop(claude, stop_reason, text, fin
     assert (reply.text, reply.finish_reason) == (text, finish)
 
 
-async def test_a_cache_write_is_not_also_input(claude):
+@pytest.mark.parametrize("cache_write", [3.75, None])
+async def test_a_cache_write_costs_a_quarter_more_and_is_not_also_input(claude, cache_write):
     with Vendor([Answer("Yes.", usage=Usage(12_307, 550, 0, 12_304))]) as vendor:
-        reply = await ask(claude(vendor.url, price=Price(input=3, cache_write=3.75, output=15)))
+        reply = await ask(claude(vendor.url, price=Price(input=3, cache_write=cache_write, output=15)))
     assert reply.cost == pytest.approx(0.054399)
 
 

@@ -1,7 +1,9 @@
 import pytest
 
+from pyagent_patterns.base import Agent
 from pyagent_providers import AuthError, OpenAILLM, PromptTooLong, ProviderUnavailable, QuotaExhausted, RateLimited
 from pyagent_providers.retries import retry_delay
+from pyagent_providers.testing import ScriptedLLM
 
 LLM = OpenAILLM("gpt-6-luna")
 
@@ -31,3 +33,11 @@ def test_retry_after_is_obeyed_up_to_a_minute():
 def test_max_retries_holds_for_every_kind_of_failure(retries):
     llm = OpenAILLM("gpt-6-luna", max_retries=retries)
     assert len(delays(llm, ProviderUnavailable("timed out", retry_limit=2))) == retries
+
+
+async def test_other_failures_do_not_use_up_the_retries_of_a_timeout():
+    slow, timeout = RateLimited("slow", retry_after=0), ProviderUnavailable("timed out", retry_after=0, retry_limit=2)
+    llm = ScriptedLLM([slow, slow, timeout, timeout, "Done."], max_retries=None)
+    assert (await Agent("writer", llm).run("task")).output == "Done."
+    assert retry_delay(LLM, timeout, 5, unlike=2) is None
+    assert retry_delay(LLM, timeout, 9, unlike=8) is None

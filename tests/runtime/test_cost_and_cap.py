@@ -137,7 +137,7 @@ async def test_the_cap_holds_for_a_pattern_that_uses_asyncio_gather():
 
 
 async def test_a_long_draft_is_not_cut_off_to_keep_money_for_an_equally_long_verdict():
-    price = Price(input=3, output=15)
+    price = Price(input=3, output=15, cache_write=3)
     loop = EvaluatorOptimizer(ScriptedLLM(["word " * 1200], price=price), judge(9, price=price))
     assert (await loop.run("task", max_cost=0.08)).passed
 

@@ -66,7 +66,7 @@ async def test_a_batchs_money_counts_lost_answers_and_survives_pruning(store):
     results = [await row(old, "done", 9), await row(old, "stuck", 1, ProviderUnavailable("reset", maybe_billed=True))]
     await row(old, "another", 9, batch="c")
     spent = pytest.approx(sum(result.cost_estimate + result.cost.unconfirmed for result in results))
-    assert (store.spent("b"), store._unfinished("b"), store.spent("none")) == (spent, ["stuck"], 0)
+    assert (store.spent("b"), store.spent("none")) == (spent, 0)
     for unfinished in (False, True):
         days_ago(store, 0).prune("7d", unfinished=unfinished)
         assert store.spent("b") == spent

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from pyagent_patterns.judging.checks.base import Check, CheckCrashed
+from pyagent_patterns.judging.checks.base import Check
 from pyagent_patterns.judging.checks.commands import command
 from pyagent_patterns.judging.checks.syntax import python_syntax, valid_json
 from pyagent_patterns.judging.checks.text import contains, excludes, max_words, min_words, regex
 
 __all__ = [
     "Check",
-    "CheckCrashed",
     "command",
     "contains",
     "excludes",

@@ -152,8 +152,7 @@ class Batch:
 
         Cancelling is like `interrupt`, and propagates once the results are written.
         """
-        store, options = self._store, self._options
-        require_store(store)
+        store, options = require_store(self._store), self._options
         ledger = await self._survey(store, self._held)
         if notice := await set_aside(options.out, store):
             options.on_notice(notice)

@@ -1,5 +1,7 @@
 """Isolation for every test, and the real servers as fixtures."""
 
+import sys
+
 import pytest
 
 from tests.support import environment, servers
@@ -56,3 +58,12 @@ def pytest_runtest_makereport():
     report = yield
     report.sections = [(name, text.encode("utf-8", "backslashreplace").decode()) for name, text in report.sections]
     return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _finalizers_may_run_out_of_stack():
+    """The collector may run while deeply nested input is at the recursion limit, and fail an unrelated finalizer."""
+    hook = sys.unraisablehook
+    sys.unraisablehook = lambda unraisable: unraisable.exc_type is RecursionError or hook(unraisable)
+    yield
+    sys.unraisablehook = hook

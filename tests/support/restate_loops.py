@@ -111,7 +111,8 @@ def _model(role, answer):
         parts = {"text": said} if isinstance(said, str) else {"text": "", "tool_calls": said}
         return Reply(**parts, usage=Usage(100, 100))
 
-    return FunctionLLM(complete, model=role, price=Price(input=1, output=1), max_tokens=300, max_retries=2)
+    price = Price(input=1, output=1, cache_write=1)
+    return FunctionLLM(complete, model=role, price=price, max_tokens=300, max_retries=2)
 
 
 def _write(job, scores, text, request):

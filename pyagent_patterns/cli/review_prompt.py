@@ -1,5 +1,8 @@
 """Asking a person about one draft. It knows nothing of where the answer goes."""
 
+import sys
+from contextlib import suppress
+
 import click
 
 from pyagent_patterns.report.stored_view import question_view
@@ -42,11 +45,12 @@ def ask(question: Question) -> tuple[Decision, str] | None:
 
 
 def _line(prompt: str) -> str:
-    try:
-        return str(click.prompt(prompt, default="", show_default=False, err=True))
-    except click.Abort:
-        click.echo(err=True)
-        raise Quit from None
+    click.echo(f"{prompt}: ", nl=False, err=True)  # older versions of click.prompt also write to stdout
+    with suppress(KeyboardInterrupt):
+        if line := sys.stdin.readline():
+            return line.rstrip("\r\n")
+    click.echo(err=True)
+    raise Quit
 
 
 def _edited(output: str) -> str:

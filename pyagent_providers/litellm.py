@@ -7,6 +7,7 @@ import inspect
 import logging
 import os
 import re
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -224,4 +225,6 @@ def _load_sdk() -> None:
     litellm.suppress_debug_info = True  # Or it prints an advertisement with every error.
     # It carries unfinished callbacks over to the next event loop, which is right and needs no warning.
     logging.getLogger("LiteLLM").addFilter(lambda entry: "event loop changed" not in str(entry.msg))
+    # It builds a route's coroutine in a thread, and drops it unsent if the call is cancelled meanwhile.
+    warnings.filterwarnings("ignore", r"coroutine '\w+Completion\.\S*acompletion\w*' was never awaited", RuntimeWarning)
     price_table()

@@ -7,7 +7,6 @@ disturbs less.
 
 import asyncio
 import multiprocessing
-import resource
 import sys
 import tempfile
 import time
@@ -15,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.worker import peak_bytes
 from pyagent_patterns.batch import run_batch
 from pyagent_patterns.resolution import EvaluatorOptimizer
 from pyagent_patterns.store import Store
@@ -48,8 +48,7 @@ def measure(rows: int) -> tuple[float, float]:
         seconds = time.process_time() - started
     if summary.passed != rows:
         raise RuntimeError(f"Only {summary.passed} of {rows} rows passed: {summary.error}")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return peak, 1000 * seconds / rows
+    return peak_bytes() / 1e6, 1000 * seconds / rows
 
 
 def main(rows: int = 100_000) -> bool:

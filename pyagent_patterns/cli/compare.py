@@ -30,9 +30,7 @@ from pyagent_patterns.report.text import console
     metavar="SHARE",
     help='The difference in pass rate that "stable" must rule out.',
 )
-@run_filters.until_option
-@run_filters.loop_option
-@run_filters.batch_option
+@run_filters.other_options
 @common.db_option
 @common.json_option
 def command(db: str | None, as_json: bool, **options: Any) -> None:

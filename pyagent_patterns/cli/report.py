@@ -15,9 +15,7 @@ from pyagent_providers.errors import ConfigError
 @click.command("report")
 @click.option("--out", default="report.html", show_default=True, metavar="FILE", help="Where to write it.")
 @run_filters.since_option
-@run_filters.until_option
-@run_filters.loop_option
-@run_filters.batch_option
+@run_filters.other_options
 @click.option(
     "--limit",
     type=int,

@@ -12,9 +12,7 @@ from pyagent_patterns.report.text import console
 @click.command("stats")
 @click.option("--by", type=click.Choice(list(GROUPS)), default="loop", show_default=True, help="One line for each.")
 @run_filters.since_option
-@run_filters.until_option
-@run_filters.loop_option
-@run_filters.batch_option
+@run_filters.other_options
 @common.db_option
 @common.json_option
 def command(db: str | None, as_json: bool, **options: Any) -> None:
